@@ -1,0 +1,15 @@
+"""Run the named benchmarks, or all of them, on one thread."""
+
+import importlib
+import os
+import sys
+
+SUITES = ["priors"]
+
+if __name__ == "__main__":
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    for name in sys.argv[1:] or SUITES:
+        suite, _, part = name.partition(".")
+        print(f"\n== {name}")
+        getattr(importlib.import_module(f"benchmarks.{suite}"), part or "main")()

@@ -1,0 +1,72 @@
+"""The priors beside a ``pm.StudentT`` prior (gradient) and a ``pm.Normal`` prior (compilation)."""
+
+from functools import partial
+
+import pymc as pm
+
+import pymc_pcprior as pcp
+from benchmarks.timing import best_times, fresh_process, gradient_call, report
+
+PRIORS = {
+    "PCSkewShape": (pcp.PCSkewShape, 45),
+    "PCStudentDF": (pcp.PCStudentDF, 6),
+    "PCStudentDF, standardized": (partial(pcp.PCStudentDF, standardized=True), 6),
+}
+
+COMPILE = """
+import time, numpy as np, pymc as pm, pymc_pcprior as pcp
+start = time.perf_counter()
+with pm.Model() as model:
+    mu, sigma, shape = pm.Normal("mu"), pm.HalfNormal("sigma"), {prior}
+    pm.{likelihood}, mu=mu, sigma=sigma, observed=np.linspace(-2, 2, 50))
+function = model.logp_dlogp_function(ravel_inputs=True)
+function.set_extra_values({{}})
+function(np.array(list(model.initial_point().values())))
+print(time.perf_counter() - start)
+"""
+
+FIRST_CALL = """
+import time, pymc, pymc_pcprior as pcp
+start = time.perf_counter()
+pcp.{prior}.frozen().{method}(0.3)
+print(time.perf_counter() - start)
+"""
+
+
+def prior_call(prior, shape):
+    with pm.Model() as model:
+        prior("x", shape=shape)
+    return gradient_call(model)
+
+
+def gradient():
+    for shape in [(), (10_000,)]:
+        peer = prior_call(partial(pm.StudentT, nu=4), shape)
+        for name, (prior, vector_limit) in PRIORS.items():
+            ours, theirs = best_times(prior_call(prior, shape), peer)
+            label = f"{name}, {'10,000 values' if shape else 'scalar'} ({ours * 1e6:.1f} us) / StudentT"
+            report(label, ours / theirs, "x", at_most=vector_limit if shape else 1.5)
+
+
+def compilation():
+    for name, likelihood, peer in [
+        ("PCSkewShape", 'SkewNormal("y", alpha=shape', 'pm.Normal("shape")'),
+        ("PCStudentDF", 'StudentT("y", nu=shape', 'pm.Normal("shape", 20)'),
+    ]:
+        ours, theirs = (
+            fresh_process(COMPILE.format(prior=prior, likelihood=likelihood), cold_cache=True)
+            for prior in (f'pcp.{name}("shape")', peer)
+        )
+        report(f"{name}, cold compile ({ours:.1f} s) / Normal", ours / theirs, "x", at_most=1.5)
+
+
+def first_calls():
+    for prior, method in [("PCSkewShape", "logpdf"), ("PCSkewShape", "ppf"), ("PCStudentDF", "ppf")]:
+        seconds = fresh_process(FIRST_CALL.format(prior=prior, method=method), cold_cache=True)
+        report(f"{prior}.frozen().{method}, first call, cold cache", seconds, "s", at_most=1)
+
+
+def main():
+    gradient()
+    compilation()
+    first_calls()

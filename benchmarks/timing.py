@@ -1,0 +1,56 @@
+"""Timers and the report format."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import timeit
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+import pymc as pm
+
+
+def best_times(*calls: Callable[[], object], rounds: int = 15, budget: float = 0.02) -> list[float]:
+    """The best seconds a call of each function. They take turns, so that drift hits all alike."""
+    counts = []
+    for call in calls:
+        call()
+        counts.append(max(1, int(budget / timeit.timeit(call, number=1))))
+    times = [
+        [timeit.timeit(call, number=count) / count for call, count in zip(calls, counts, strict=True)]
+        for _ in range(rounds)
+    ]
+    return list(np.min(times, axis=0))
+
+
+def gradient_call(model: pm.Model, mode: str | None = None) -> Callable[[], object]:
+    """The logp and gradient that NUTS evaluates, at a point near the model's start."""
+    function = model.logp_dlogp_function(ravel_inputs=True, mode=mode)
+    function.set_extra_values({})
+    start = np.concatenate([np.ravel(value) for value in model.initial_point().values()])
+    return partial(function, start + np.random.default_rng(0).uniform(-1, 1, start.size))
+
+
+def fresh_process(code: str, *, cold_cache: bool = False) -> float:
+    """Run code that prints a number, in a new process and, if asked, with no compiled code cached."""
+    with tempfile.TemporaryDirectory() as cache:
+        flags = {"PYTENSOR_FLAGS": f"base_compiledir={cache}", "NUMBA_CACHE_DIR": cache}
+        environment = os.environ | (flags if cold_cache else {})
+        output = subprocess.run(
+            [sys.executable, "-c", code], env=environment, check=True, capture_output=True, text=True
+        )
+    return float(output.stdout.split()[-1])
+
+
+def report(
+    label: str, value: float, unit: str, *, at_most: float | None = None, at_least: float | None = None
+) -> None:
+    """Print a figure beside its target, if it has one."""
+    verdict = ""
+    if at_most is not None:
+        verdict = f"target <= {at_most:g}: {'met' if value <= at_most else 'MISSED'}"
+    if at_least is not None:
+        verdict = f"target >= {at_least:g}: {'met' if value >= at_least else 'MISSED'}"
+    print(f"{label:<68}{value:>9.3g} {unit:<3} {verdict}", flush=True)

@@ -1,0 +1,26 @@
+"""Small expressions that several formulas share."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pytensor.tensor as pt
+from pytensor.tensor import TensorVariable
+
+
+def as_float64(x: Any) -> TensorVariable:
+    """Convert to a double-precision tensor, which the formulas' error bounds assume."""
+    return x.astype("float64") if isinstance(x, TensorVariable) else pt.as_tensor(np.float64(x))
+
+
+def polynomial(x: TensorVariable, coefficients: Iterable[float]) -> TensorVariable:
+    """Evaluate ``c[0] + c[1] x + ...`` by Horner's rule."""
+    *lower, total = (pt.constant(c, dtype="float64") for c in coefficients)
+    for coefficient in reversed(lower):
+        total = total * x + coefficient
+    return total
+
+
+def log_one_minus_exp(x: TensorVariable) -> TensorVariable:
+    """``log(1 - exp(x))`` for ``x < 0``. Unlike ``pt.log1mexp``, it is vectorised under NumPy."""
+    return pt.log(-pt.expm1(x))

@@ -1,0 +1,51 @@
+"""Run a graph on NumPy arrays with no wait for a compiler."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pytensor
+import pytensor.tensor as pt
+from numpy.typing import ArrayLike, NDArray
+from pytensor.compile.mode import Mode
+from pytensor.graph import Constant, Variable
+from pytensor.graph.rewriting.basic import MergeOptimizer, SequentialGraphRewriter, in2out
+from pytensor.tensor import TensorVariable
+
+from pymc_pcprior.graph.derivatives import drop_known_derivatives
+
+NUMPY_MODE = Mode("py", SequentialGraphRewriter(in2out(drop_known_derivatives), MergeOptimizer()))
+
+# Small enough that the temporaries of a quadrature rule stay in cache.
+_CHUNK = 8192
+
+
+def numpy_function(
+    formula: Callable[..., TensorVariable], n_inputs: int
+) -> Callable[..., NDArray[np.float64]]:
+    """Turn an elementwise formula into a function that broadcasts its arguments like a ufunc."""
+    inputs = [pt.dvector() for _ in range(n_inputs)]
+    # Loops take their own mode from the configuration.
+    with pytensor.config.change_flags(mode=NUMPY_MODE):
+        compiled = pytensor.function(inputs, formula(*inputs), on_unused_input="ignore")
+
+    def evaluate(*arguments: ArrayLike) -> NDArray[np.float64]:
+        arrays = np.broadcast_arrays(*(np.asarray(a, dtype=float) for a in arguments))
+        flat = [array.flatten() for array in arrays]
+        result = np.empty(arrays[0].size)
+        with np.errstate(all="ignore"):  # Both branches of a `where` are evaluated.
+            for start in range(0, result.size, _CHUNK):
+                chunk = slice(start, start + _CHUNK)
+                result[chunk] = compiled(*(array[chunk] for array in flat))
+        return result.reshape(arrays[0].shape)[()]
+
+    return evaluate
+
+
+def as_numbers(name: str, value: Any) -> NDArray[np.float64]:
+    """Copy an argument that cannot be symbolic into an array."""
+    if isinstance(value, Constant):
+        value = value.data
+    if isinstance(value, Variable):
+        raise ValueError(f"{name} must be a number or an array here, not a symbolic variable.")
+    return np.array(value, dtype=float)[()]

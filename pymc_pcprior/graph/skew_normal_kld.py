@@ -1,0 +1,84 @@
+r"""The divergence of a skew-normal from the normal, by a rescaled Gauss-Hermite rule.
+
+The plain rule fails because :math:`\Phi(\alpha x)` becomes a step. With
+:math:`c = (1 + \alpha^2)^{-1/2}`, :math:`t = \alpha c z`, :math:`z` standard normal and :math:`H`
+the binary entropy, these integrands are even and smooth for every shape:
+
+.. math::
+
+    \log 2 - \mathrm{KLD} = c \, E[H(\Phi(t)) e^{t^2/2}], \qquad
+    \mathrm{KLD}' = c^2 E[z \operatorname{logit} \Phi(t)] / \sqrt{2\pi}.
+"""
+
+import numpy as np
+import pytensor.tensor as pt
+from numpy.typing import NDArray
+from pytensor.tensor import TensorVariable
+
+from pymc_pcprior.graph.derivatives import with_derivatives
+from pymc_pcprior.graph.elementary import polynomial
+
+MAX_DISTANCE = float(np.sqrt(2 * np.log(2)))
+
+
+def _even_rule(order: int, width: float) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """Positive nodes and weights for the normal expectation of an even function."""
+    nodes, weights = (array[order // 2 :] for array in np.polynomial.hermite_e.hermegauss(order))
+    return width * nodes, weights * width * np.sqrt(2 / np.pi) * np.exp((1 - width**2) * nodes**2 / 2)
+
+
+# Drawing the nodes in by a tenth makes 24 points as accurate as 32 plain ones: 2e-13.
+NODES, WEIGHTS = _even_rule(24, width=0.9)
+
+# Below this shape `log 2 - KLD` cancels, and the Taylor series of pi KLD / alpha^2 takes over.
+_SERIES_BELOW = 0.02
+_SERIES = np.array([1.0, 1 / np.pi - 1, 0.510918447290048847, -0.398554837940759991])
+_SLOPE_SERIES = _SERIES * np.arange(1, 5)
+
+
+def delta_and_scale(size: TensorVariable) -> tuple[TensorVariable, TensorVariable]:
+    """``size / sqrt(1 + size^2)`` and ``1 / sqrt(1 + size^2)`` for ``size >= 0``, without overflow."""
+    scale = pt.where(size > 1e8, 1 / size, 1 / pt.sqrt(1 + pt.where(size > 1e8, 0.0, size) ** 2))
+    return size * scale, scale
+
+
+def skew_normal_distance(
+    alpha: TensorVariable,
+) -> tuple[TensorVariable, TensorVariable, TensorVariable]:
+    """Return ``sqrt(2 KLD)``, the log of its slope, and what it lacks of its upper bound."""
+    size = pt.where(alpha < 0, -alpha, alpha)
+    small = size < _SERIES_BELOW
+    delta, c = delta_and_scale(pt.where(small, 1.0, size))
+
+    t = delta[..., None] * (NODES / np.sqrt(2))
+    q = 0.5 * pt.erfc(t)
+    log_p = pt.log1p(-q)
+    logit = log_p - pt.log(q)
+    deficit = c * ((q * logit - log_p) * pt.exp(t * t) * WEIGHTS).sum(-1)
+    moment = (logit * (WEIGHTS * NODES)).sum(-1)
+    # By Stein's lemma, delta times the derivative of `moment` in delta needs only other weights.
+    moment_slope = (logit * (WEIGHTS * (NODES**3 - 2 * NODES))).sum(-1)
+
+    square = pt.where(small, size, 0.0) ** 2
+    near = polynomial(square, _SERIES * (2 / np.pi))
+    far = 2 * (np.log(2) - deficit)
+    root = pt.sqrt(pt.where(small, near, far))
+    distance = pt.where(small, size * root, root)
+    scaled_slope = (
+        pt.where(small, polynomial(square, _SLOPE_SERIES * (2 / np.pi)), moment / np.sqrt(2 * np.pi))
+        / root
+    )
+    log_slope = pt.log(scaled_slope) + pt.where(small, 0.0, 2 * pt.log(c))
+
+    # The derivative of `log_slope`; near 0, from the series of log(slope_series / sqrt(series)).
+    first = 3 * _SERIES[1]
+    second = 10 * _SERIES[2] - 7 * _SERIES[1] ** 2
+    third = 21 * _SERIES[3] - 33 * _SERIES[1] * _SERIES[2] + 15 * _SERIES[1] ** 3
+    bend = pt.where(
+        small,
+        size * polynomial(square, [first, second, third]),
+        c * (c * c * moment_slope / (moment * delta) - 2 * delta - c * scaled_slope / root),
+    )
+    log_slope = with_derivatives(log_slope, (size, bend))
+    headroom = pt.where(small, MAX_DISTANCE - distance, 2 * deficit / (MAX_DISTANCE + distance))
+    return distance, log_slope, headroom

@@ -1,0 +1,67 @@
+r"""The divergence of a Student t from the normal, free of cancellation.
+
+The textbook formula subtracts terms of order :math:`\log\nu` to leave one of order
+:math:`\nu^{-2}`. Instead, write the entropy of the t as that of the normal plus
+:math:`1/\nu + R(\nu)/\nu^2`. The integrals for the log-gamma and digamma functions give
+
+.. math::
+
+    R(\nu) / \nu^2 = \int_0^\infty e^{-\nu t} \, \tfrac12 (T' + T + T/t - 1) \, dt,
+    \qquad T = \tanh(t/2).
+
+:math:`R` is so smooth that a short Chebyshev series in :math:`1/(\nu + 2)` covers all
+:math:`\nu \ge 2`, on every backend and with no special function.
+"""
+
+import numpy as np
+import pytensor.tensor as pt
+from numpy.polynomial import Chebyshev, Polynomial
+from numpy.typing import NDArray
+from pytensor.tensor import TensorVariable
+
+from pymc_pcprior.graph.derivatives import with_derivatives
+from pymc_pcprior.graph.elementary import polynomial
+
+
+def _remainder_series(power: int, degree: int) -> Polynomial:
+    """The series of R (power 0), or of ``-nu^3 (R / nu^2)'`` (power 1)."""
+    nodes, weights = np.polynomial.laguerre.laggauss(60)
+
+    def remainder(w: NDArray[np.float64]) -> NDArray[np.float64]:
+        nu = 1 / w - 2
+        t = nodes / nu[:, None]
+        tanh = np.tanh(t / 2)
+        return nu * ((tanh + tanh / t - (1 + tanh**2) / 2) @ (weights * nodes**power)) / 2
+
+    return Chebyshev.interpolate(remainder, degree, domain=[0, 0.25]).convert(kind=Polynomial)
+
+
+_REMAINDER = _remainder_series(0, degree=11)
+_REMAINDER_SLOPE = _remainder_series(1, degree=12)
+
+
+def student_distance(nu: TensorVariable, standardized: bool) -> tuple[TensorVariable, TensorVariable]:
+    """Return ``sqrt(2 KLD)`` and the log of its absolute slope, for ``nu > 2``."""
+    inverse, w, pole = 1 / nu, 1 / (nu + 2), 1 / (nu - 2)
+    variance = 1 + 2 * pole
+    # `level` is nu^2 KLD and `fall` is -nu^3 KLD'. Both tend to constants.
+    if standardized:
+        small = nu > 1e3
+        moderate = pt.where(small, 3.0, nu)
+        level = pt.where(
+            small,
+            polynomial(inverse, [2 ** (k + 1) / (k + 2) for k in range(5)]),
+            moderate * (moderate * pt.log1p(2 / (moderate - 2)) / 2 - 1),
+        )
+        fall, fall_slope = 2 * variance, -4 * pole**2
+    else:
+        level = 2 * variance
+        fall, fall_slope = 4 * variance * (1 + pole), -4 * pole**2 * (3 + 4 * pole)
+    level -= polynomial(w, _REMAINDER.coef)
+    fall -= polynomial(w, _REMAINDER_SLOPE.coef)
+    fall_slope += w**2 * polynomial(w, _REMAINDER_SLOPE.deriv().coef)
+
+    root = pt.sqrt(2 * level)
+    log_slope = 2 * pt.log(pt.sqrt(fall / root) * inverse)
+    bend = fall_slope / fall + inverse * (fall / (2 * level) - 3)
+    return root * inverse, with_derivatives(log_slope, (nu, bend))

@@ -1,0 +1,1 @@
+"""The PC law, written once, and one short module for each family."""

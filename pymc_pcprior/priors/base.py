@@ -1,0 +1,226 @@
+"""What makes a law on the real line a PyMC distribution."""
+
+from __future__ import annotations
+
+import pickle
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pytensor
+import pytensor.tensor as pt
+from pymc.distributions import transforms
+from pymc.distributions.dist_math import check_icdf_value
+from pymc.distributions.distribution import Continuous, SymbolicRandomVariable, _support_point
+from pymc.distributions.shape_utils import rv_size_is_none
+from pymc.logprob.abstract import _icdf, _logccdf, _logcdf, _logprob
+from pymc.logprob.transforms import Transform
+from pymc.pytensorf import normalize_rng_param
+from pytensor.graph import Variable
+from pytensor.tensor import TensorVariable
+from pytensor.tensor.random.utils import normalize_size_param
+
+from pymc_pcprior.graph.elementary import as_float64
+from pymc_pcprior.graph.random import open_uniform
+from pymc_pcprior.priors.frozen import FrozenPrior
+from pymc_pcprior.priors.transforms import Asinh, CappedLog, Interval
+
+_DIST_KEYWORDS = {"dims", "initval", "return_next_rng", "rng", "shape", "size"}
+
+
+class Prior(Continuous):
+    """A continuous law that is drawn by its quantile function.
+
+    Calling the class makes a random variable, as everywhere in PyMC. An *instance*, made by
+    :meth:`family`, is the law with its options fixed, and its methods build the graphs.
+    """
+
+    #: The parameter's usual name, for plots and messages.
+    parameter: str = "x"
+    support: tuple[float, float] = (-np.inf, np.inf)
+    #: The value that gives the simplest model.
+    base: float
+    #: Samplers stay below this value, if the matching likelihood breaks down above it.
+    sampling_cap: float = np.inf
+
+    def configure(self) -> None:
+        """Take the family's options, if it has any, as keywords."""
+
+    def log_density(self, x: TensorVariable, *params: Any) -> TensorVariable:
+        """The log-density at points of the support."""
+        raise NotImplementedError
+
+    def log_tail(self, x: TensorVariable, *params: Any, upper: bool) -> TensorVariable:
+        """The log-probability below ``x``, or above it, at points inside the support."""
+        raise NotImplementedError
+
+    def quantile(
+        self, below: TensorVariable, above: TensorVariable, *params: Any
+    ) -> TensorVariable:
+        """The point with these probabilities on each side. Having both keeps both tails exact."""
+        raise NotImplementedError
+
+    def start(self, *params: Any) -> TensorVariable:
+        """Where samplers start."""
+        return as_float64(self.base)
+
+    def checked(self, result: TensorVariable, *params: Any) -> TensorVariable:
+        """Return ``result``, guarded against invalid parameters."""
+        return result
+
+    @cached_property
+    def transform(self) -> Transform:
+        """The scale on which samplers move."""
+        lower, upper = self.support
+        if self.sampling_cap < upper:
+            return CappedLog(lower, self.sampling_cap)
+        if (lower, upper) == (-np.inf, np.inf):
+            return Asinh()
+        if (lower, upper) == (0, np.inf):
+            return transforms.log
+        return Interval(lower, upper)
+
+    def log_density_anywhere(self, x: TensorVariable, *params: Any) -> TensorVariable:
+        """The log-density on the whole line."""
+        lower, upper = self.support
+        below = x < lower if lower == self.base and np.isfinite(lower) else x <= lower
+        above = x > upper if upper == self.base and np.isfinite(upper) else x >= upper
+        outside = below | above
+        return pt.where(outside, -np.inf, self.log_density(self._safe(x, outside), *params))
+
+    def log_tail_anywhere(self, x: TensorVariable, *params: Any, upper: bool) -> TensorVariable:
+        """The log-CDF, or the log of its complement, on the whole line."""
+        below, above = x <= self.support[0], x >= self.support[1]
+        empty, whole = (above, below) if upper else (below, above)
+        inside = self.log_tail(self._safe(x, below | above), *params, upper=upper)
+        return pt.where(empty, -np.inf, pt.where(whole, 0.0, inside))
+
+    def _safe(self, x: TensorVariable, outside: TensorVariable) -> TensorVariable:
+        # Both branches of a `where` are differentiated, so each needs a valid input.
+        lower, upper = self.support
+        step = min(0.75, (upper - lower) / 3)
+        interior = lower + step if np.isfinite(lower) else min(upper - step, 1.0)
+        return pt.where(outside, np.float64(interior), x)
+
+    @classmethod
+    def family(cls, **options: Any) -> Self:
+        """Return the law with these options."""
+        family = object.__new__(cls)
+        family.configure(**options)
+        family._identity = pickle.dumps(sorted(options.items()))
+        family.options = [f"{key}={value!r}" for key, value in options.items() if np.isscalar(value)]
+        return family
+
+    @classmethod
+    def resolve(cls, *args: Any, **kwargs: Any) -> tuple[Self, dict[str, Any]]:
+        """Check a caller's arguments, and return the law and its parameters by name."""
+        return cls.family(*args, **kwargs), {}
+
+    @classmethod
+    def dist(cls, *args: Any, **kwargs: Any) -> TensorVariable:
+        """Make a random variable that belongs to no model."""
+        for_pymc = {key: kwargs.pop(key) for key in _DIST_KEYWORDS & kwargs.keys()}
+        family, params = cls.resolve(*args, **kwargs)
+        return super(Prior, _PriorBuilder).dist(list(params.values()), family=family, **for_pymc)
+
+    @classmethod
+    def frozen(cls, *args: Any, **kwargs: Any) -> FrozenPrior:
+        """Make the prior as an object like those of ``scipy.stats``."""
+        return FrozenPrior(*cls.resolve(*args, **kwargs))
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and other._identity == self._identity
+
+    def __hash__(self) -> int:
+        return hash((type(self), self._identity))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # The default would call the class, which makes a random variable.
+        return _restore_family, (type(self), vars(self))
+
+
+def _restore_family(cls: type[Prior], state: dict[str, Any]) -> Prior:
+    family = object.__new__(cls)
+    vars(family).update(state)
+    return family
+
+
+class PriorRV(SymbolicRandomVariable):
+    """The random variable of every :class:`Prior`."""
+
+    ndim_supp = 0
+
+    def __init__(self, *args: Any, family: Prior, **kwargs: Any) -> None:
+        self.family = family
+        name = type(family).__name__
+        self._print_name = (name, f"\\operatorname{{{name}}}")
+        super().__init__(*args, **{"name": name, **kwargs})
+
+    @classmethod
+    def build(
+        cls, *params: Any, family: Prior, size: Any = None, rng: Variable | None = None
+    ) -> TensorVariable:
+        rng, size = normalize_rng_param(rng), normalize_size_param(size)
+        params = tuple(map(pt.as_tensor, params))
+        implied_size = pt.broadcast_shape(*params) if params else ()
+        next_rng, below = open_uniform(rng, implied_size if rv_size_is_none(size) else size)
+        draws = family.quantile(below, 1 - below, *map(as_float64, params))
+        return cls(
+            inputs=[rng, size, *params],
+            outputs=[next_rng, draws.astype(pytensor.config.floatX)],
+            family=family,
+            extended_signature=f"[rng],[size]{',()' * len(params)}->[rng],()",
+        )(rng, size, *params)
+
+    def rebuild_rv(self, *params: Any, **kwargs: Any) -> TensorVariable:
+        return self.build(*params, family=self.family, **kwargs)
+
+    def finish(self, result: TensorVariable, size: Variable, params: Any) -> TensorVariable:
+        """Guard a result, and broadcast it against the variable's size as PyMC does."""
+        result = self.family.checked(result, *params).astype(pytensor.config.floatX)
+        return result if rv_size_is_none(size) else pt.broadcast_arrays(result, pt.empty(size))[0]
+
+
+class _PriorBuilder(Prior):
+    # PyMC's metaclass resets these two in every subclass, so families borrow them from here.
+    rv_type = PriorRV
+    rv_op = PriorRV.build
+
+
+@_logprob.register(PriorRV)
+def _prior_logp(
+    op: PriorRV, values: Any, rng: Variable, size: Variable, *params: Any, **kwargs: Any
+) -> TensorVariable:
+    return op.finish(op.family.log_density_anywhere(*map(as_float64, (*values, *params))), size, params)
+
+
+@_logcdf.register(PriorRV)
+def _prior_logcdf(op: PriorRV, value: Any, rng: Variable, size: Variable, *params: Any, **kwargs: Any) -> TensorVariable:
+    result = op.family.log_tail_anywhere(*map(as_float64, (value, *params)), upper=False)
+    return op.finish(result, size, params)
+
+
+@_logccdf.register(PriorRV)
+def _prior_logccdf(op: PriorRV, value: Any, rng: Variable, size: Variable, *params: Any, **kwargs: Any) -> TensorVariable:
+    result = op.family.log_tail_anywhere(*map(as_float64, (value, *params)), upper=True)
+    return op.finish(result, size, params)
+
+
+@_icdf.register(PriorRV)
+def _prior_icdf(op: PriorRV, value: Any, rng: Variable, size: Variable, *params: Any, **kwargs: Any) -> TensorVariable:
+    below = as_float64(value)
+    result = op.family.quantile(below, 1 - below, *map(as_float64, params))
+    return op.finish(check_icdf_value(result, below), size, params)
+
+
+@_support_point.register(PriorRV)
+def _prior_support_point(
+    op: PriorRV, rv: TensorVariable, rng: Variable, size: Variable, *params: Any
+) -> TensorVariable:
+    start, *_ = pt.broadcast_arrays(op.family.start(*map(as_float64, params)), *params)
+    return start if rv_size_is_none(size) else pt.full(size, start)
+
+
+@transforms._default_transform.register(PriorRV)
+def _prior_transform(op: PriorRV, rv: TensorVariable) -> Transform:
+    return op.family.transform

@@ -1,0 +1,47 @@
+"""The PC prior for the shape of a skew-normal."""
+
+import numpy as np
+from pytensor.tensor import TensorVariable
+
+from pymc_pcprior.graph.skew_normal_kld import MAX_DISTANCE, skew_normal_distance
+from pymc_pcprior.priors.pc import Distance, PCPrior
+
+
+class PCSkewShape(PCPrior):
+    r"""PC prior for the shape ``alpha`` of a skew-normal, shrinking towards the normal.
+
+    .. math:: d(\alpha)^2 = 2 \int 2 \phi(x) \Phi(\alpha x) \log\{2 \Phi(\alpha x)\} \, dx
+
+    The prior is symmetric, with a kink at 0. Its tails fall like :math:`\alpha^{-2}`, so it has
+    no mean: summarise ``alpha`` by quantiles. It is sampled as :math:`\operatorname{asinh}\alpha`.
+
+    ========  ==========================================
+    Support   :math:`\alpha \in \mathbb{R}`
+    Base      :math:`\alpha = 0`
+    Distance  at most :math:`\sqrt{2 \log 2}`
+    ========  ==========================================
+
+    Parameters
+    ----------
+    theta : tensor_like of float, default 0.5
+        The rate. Battagliese and Liseo suggest 0.5 for estimation and 2 for testing.
+    threshold, tail_prob : array_like of float, optional
+        In place of ``theta``: ``P(|alpha| > threshold) = tail_prob``.
+
+    Examples
+    --------
+    .. code-block:: python
+
+        with pm.Model():
+            alpha = pcp.PCSkewShape("alpha", threshold=5, tail_prob=0.05)
+    """
+
+    parameter = "alpha"
+    support = (-np.inf, np.inf)
+    base = 0.0
+    max_distance = MAX_DISTANCE
+    default = {"theta": 0.5}
+    solver_steps = 5
+
+    def distance(self, alpha: TensorVariable) -> Distance:
+        return Distance(*skew_normal_distance(alpha))

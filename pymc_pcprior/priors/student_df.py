@@ -1,0 +1,59 @@
+"""The PC prior for the degrees of freedom of a Student t."""
+
+import numpy as np
+from pytensor.tensor import TensorVariable
+
+from pymc_pcprior.graph.student_kld import student_distance
+from pymc_pcprior.priors.pc import Distance, PCPrior
+
+
+class PCStudentDF(PCPrior):
+    r"""PC prior for the degrees of freedom ``nu`` of a Student t, shrinking towards the normal.
+
+    .. math:: d(\nu)^2 = \log 2\pi + E[X^2] - 2 H(X),
+
+    where :math:`X` is the t variable and :math:`H` its entropy. The tail falls like
+    :math:`\nu^{-2}`, so the prior has no mean: summarise ``nu`` by quantiles.
+
+    Samplers stay below :math:`\nu = 10^8`, because rounding in ``pm.StudentT`` makes a false mode
+    beyond :math:`10^{14}`. The density itself is not truncated.
+
+    ========  ==========================================
+    Support   :math:`\nu \in (2, \infty)`
+    Base      :math:`\nu = \infty`
+    Distance  unbounded
+    ========  ==========================================
+
+    Parameters
+    ----------
+    theta : tensor_like of float, optional
+        The rate. The default gives ``P(nu < 15) = 0.5``.
+    threshold, tail_prob : array_like of float, optional
+        In place of ``theta``: ``P(nu < threshold) = tail_prob``.
+    standardized : bool, default False
+        Compare the normal with a t of the same variance, as R-INLA's ``pc.dof`` does, and not with
+        one of the same scale.
+
+    Examples
+    --------
+    .. code-block:: python
+
+        with pm.Model():
+            nu = pcp.PCStudentDF("nu", threshold=10, tail_prob=0.2)
+    """
+
+    parameter = "nu"
+    support = (2.0, np.inf)
+    base = np.inf
+    default = {"threshold": 15.0, "tail_prob": 0.5}
+    sampling_cap = 1e8
+    solver_steps = 12
+
+    def configure(self, *, standardized: bool = False) -> None:
+        self.standardized = standardized
+
+    def distance(self, nu: TensorVariable) -> Distance:
+        return Distance(*student_distance(nu, self.standardized))
+
+    def start(self, theta: TensorVariable) -> TensorVariable:
+        return 2 + 2 * theta  # Near the median, with no solver to compile.
