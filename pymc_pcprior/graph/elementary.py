@@ -1,11 +1,12 @@
 """Small expressions that several formulas share."""
 
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
+
+from pymc_pcprior.graph.opaque import opaque
 
 
 def as_float64(x: Any) -> TensorVariable:
@@ -13,8 +14,11 @@ def as_float64(x: Any) -> TensorVariable:
     return x.astype("float64") if isinstance(x, TensorVariable) else pt.as_tensor(np.float64(x))
 
 
-def polynomial(x: TensorVariable, coefficients: Iterable[float]) -> TensorVariable:
-    """Evaluate ``c[0] + c[1] x + ...`` by Horner's rule."""
+def polynomial(x: TensorVariable, coefficients: Any) -> TensorVariable:
+    """Evaluate ``c[0] + c[1] x + ...``."""
+    x = opaque(x)
+    if len(coefficients) > 6:  # Two short chains of multiplications overlap in the processor.
+        return polynomial(x * x, coefficients[::2]) + x * polynomial(x * x, coefficients[1::2])
     *lower, total = (pt.constant(c, dtype="float64") for c in coefficients)
     for coefficient in reversed(lower):
         total = total * x + coefficient

@@ -13,8 +13,11 @@ from pytensor.graph.rewriting.basic import MergeOptimizer, SequentialGraphRewrit
 from pytensor.tensor import TensorVariable
 
 from pymc_pcprior.graph.derivatives import drop_known_derivatives
+from pymc_pcprior.graph.opaque import drop_opaque
 
-NUMPY_MODE = Mode("py", SequentialGraphRewriter(in2out(drop_known_derivatives), MergeOptimizer()))
+NUMPY_MODE = Mode(
+    "py", SequentialGraphRewriter(in2out(drop_known_derivatives, drop_opaque), MergeOptimizer())
+)
 
 # Small enough that the temporaries of a quadrature rule stay in cache.
 _CHUNK = 8192

@@ -21,6 +21,7 @@ from pytensor.tensor import TensorVariable
 from pytensor.tensor.random.utils import normalize_size_param
 
 from pymc_pcprior.graph.elementary import as_float64
+from pymc_pcprior.graph.opaque import opaque
 from pymc_pcprior.graph.random import open_uniform
 from pymc_pcprior.priors.frozen import FrozenPrior
 from pymc_pcprior.priors.transforms import Asinh, CappedLog, Interval
@@ -83,10 +84,15 @@ class Prior(Continuous):
     def log_density_anywhere(self, x: TensorVariable, *params: Any) -> TensorVariable:
         """The log-density on the whole line."""
         lower, upper = self.support
-        below = x < lower if lower == self.base and np.isfinite(lower) else x <= lower
-        above = x > upper if upper == self.base and np.isfinite(upper) else x >= upper
-        outside = below | above
-        return pt.where(outside, -np.inf, self.log_density(self._safe(x, outside), *params))
+        x = opaque(x)
+        # An end belongs to the support only if it is the base value.
+        outside = pt.as_tensor(np.array(False))
+        if np.isfinite(lower):
+            outside |= x < lower if lower == self.base else x <= lower
+        if np.isfinite(upper):
+            outside |= x > upper if upper == self.base else x >= upper
+        inside = self.log_density(self._safe(x, outside), *params)
+        return pt.where(outside | pt.isinf(x), -np.inf, inside)
 
     def log_tail_anywhere(self, x: TensorVariable, *params: Any, upper: bool) -> TensorVariable:
         """The log-CDF, or the log of its complement, on the whole line."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 import pytensor.tensor as pt
@@ -18,21 +18,12 @@ from pymc_pcprior.graph.numpy_function import as_numbers
 from pymc_pcprior.graph.roots import increasing_root
 from pymc_pcprior.priors.base import Prior
 from pymc_pcprior.priors.calibration import rate_for_tail
+from pymc_pcprior.priors.distance import Distance
 from pymc_pcprior.priors.frozen import Floats, FrozenPCPrior, compiled
 from pymc_pcprior.priors.sides import Side
 
 # Stands in for an infinite bound on one side of two, where inf would make gradients NaN.
 _FAR = 1e150
-
-
-class Distance(NamedTuple):
-    """A distance, with the parts that a family can compute better than the generic formulas."""
-
-    value: TensorVariable
-    #: ``log |d value / dx|``. By default it comes from automatic differentiation.
-    log_slope: TensorVariable | None = None
-    #: ``max_distance - value``, which the far tail needs free of cancellation.
-    headroom: TensorVariable | None = None
 
 
 class PCPrior(Prior):
@@ -145,28 +136,15 @@ class PCPrior(Prior):
     def _bound(self, above: TensorVariable) -> TensorVariable:
         return self._by_side(above, lambda side: min(side.max_distance, _FAR))
 
-    def _direction(self, above: TensorVariable) -> TensorVariable:
-        return self._by_side(above, lambda side: 1.0 if side.end > side.base else -1.0)
-
-    def measure(self, x: TensorVariable) -> tuple[TensorVariable, TensorVariable, TensorVariable]:
+    def measure(self, x: TensorVariable) -> Distance:
         """The family's :class:`Distance` with nothing left out."""
         result = self.distance(x)
-        value, log_slope, headroom = result if isinstance(result, Distance) else Distance(result)
-        above = x >= self.base
-        if log_slope is None:
-            log_slope = pt.log(pt.abs(pt.grad(None, x, known_grads={value: pt.ones_like(value)})))
-        else:
-            slope = self._direction(above) * pt.exp(log_slope)
-            value = with_derivatives(value, (x, slope))
-            if headroom is not None:
-                headroom = with_derivatives(headroom, (x, -slope))
-        if headroom is None:
-            headroom = pt.maximum(self._bound(above) - value, 0)
-        return value, log_slope, headroom
+        given = result if isinstance(result, Distance) else Distance(result)
+        return given.completed(x, self._bound(x >= self.base))
 
     def distance_anywhere(self, x: TensorVariable) -> TensorVariable:
         """The distance on the whole line, NaN outside the support."""
-        distance = self.measure(x)[0]
+        distance = self.measure(x).value
         for side in self.sides:
             distance = pt.where(pt.eq(x, side.end), np.float64(side.max_distance), distance)
         distance = pt.where(pt.eq(x, self.base), 0.0, distance)
@@ -176,14 +154,14 @@ class PCPrior(Prior):
         return log_one_minus_exp(-theta * self._bound(above)) if self._bounded else 0
 
     def log_density(self, x: TensorVariable, theta: TensorVariable) -> TensorVariable:
-        distance, log_slope, _ = self.measure(x)
+        distance, _, log_slope, _ = self.measure(x)
         if len(self.sides) == 2:
             distance = distance * pt.neq(x, self.base)  # No pull to either side at the kink.
         constant = pt.log(theta / len(self.sides)) - self._log_side_mass(x >= self.base, theta)
         return constant - theta * distance + log_slope
 
     def log_tail(self, x: TensorVariable, theta: TensorVariable, *, upper: bool) -> TensorVariable:
-        distance, _, headroom = self.measure(x)
+        distance, _, _, headroom = self.measure(x)
         above = x >= self.base
         log_mass = self._log_side_mass(above, theta)
         log_further = -theta * distance - log_mass
@@ -215,7 +193,7 @@ class PCPrior(Prior):
 
         x = self.inverse(distance, headroom, upper_side)
         x = pt.where(pt.eq(nearer, 0), np.float64(self.base), x)
-        slope = self._direction(upper_side) * pt.exp(-self.measure(x)[1])
+        slope = 1 / self.measure(x).slope
         # Rounding must not put a draw on an open end of the support.
         x = pt.clip(x, *np.nextafter(self.support, self.support[::-1]))
         for end, tail in zip(self.support, (below, above), strict=True):
@@ -233,7 +211,7 @@ class PCPrior(Prior):
         def residual_and_slope(
             u: TensorVariable, target: TensorVariable, above: TensorVariable
         ) -> tuple[TensorVariable, TensorVariable]:
-            value, log_slope, room = self.measure(self._by_side(above, lambda side: side.point(u)))
+            value, _, log_slope, room = self.measure(self._by_side(above, lambda side: side.point(u)))
             speed = pt.exp(log_slope + self._by_side(above, lambda side: side.log_stretch(u)))
             return score(value, room) - target, speed / value + speed / room
 

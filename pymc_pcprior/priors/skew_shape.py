@@ -3,7 +3,7 @@
 import numpy as np
 from pytensor.tensor import TensorVariable
 
-from pymc_pcprior.graph.skew_normal_kld import MAX_DISTANCE, skew_normal_distance
+from pymc_pcprior.priors.skew_normal_kld import MAX_DISTANCE, skew_normal_distance
 from pymc_pcprior.priors.pc import Distance, PCPrior
 
 
@@ -44,4 +44,4 @@ class PCSkewShape(PCPrior):
     solver_steps = 5
 
     def distance(self, alpha: TensorVariable) -> Distance:
-        return Distance(*skew_normal_distance(alpha))
+        return skew_normal_distance(alpha)

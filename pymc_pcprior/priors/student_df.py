@@ -3,7 +3,7 @@
 import numpy as np
 from pytensor.tensor import TensorVariable
 
-from pymc_pcprior.graph.student_kld import student_distance
+from pymc_pcprior.priors.student_kld import student_distance
 from pymc_pcprior.priors.pc import Distance, PCPrior
 
 
@@ -53,7 +53,7 @@ class PCStudentDF(PCPrior):
         self.standardized = standardized
 
     def distance(self, nu: TensorVariable) -> Distance:
-        return Distance(*student_distance(nu, self.standardized))
+        return student_distance(nu, self.standardized)
 
     def start(self, theta: TensorVariable) -> TensorVariable:
         return 2 + 2 * theta  # Near the median, with no solver to compile.

@@ -8,6 +8,7 @@ from pymc.logprob.transforms import IntervalTransform, LogTransform
 from pytensor.tensor import TensorVariable
 
 from pymc_pcprior.graph.derivatives import with_derivatives
+from pymc_pcprior.graph.opaque import opaque
 
 
 class Asinh(LogTransform):
@@ -22,11 +23,14 @@ class Asinh(LogTransform):
         return pt.arcsinh(value)
 
     def backward(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
-        return pt.sinh(value)
+        return pt.sinh(opaque(value))
 
     def log_jac_det(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
-        log_cosh = pt.abs(value) + pt.softplus(-2 * pt.abs(value)) - float(np.log(2))
-        return with_derivatives(log_cosh, (value, pt.tanh(value)))
+        # The gradient of `backward` needs the cosh anyway. It overflows only where the sinh does.
+        value = opaque(value)
+        cosh = pt.cosh(value)
+        log_cosh = pt.where(pt.isinf(cosh), pt.abs(value), pt.log(cosh))
+        return with_derivatives(log_cosh, (value, pt.sinh(value) / cosh))
 
 
 class Interval(IntervalTransform):
@@ -60,7 +64,11 @@ class CappedLog(Interval):
         return self.lower + self._excess(value)
 
     def log_jac_det(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
-        return 2 * pt.log(self._excess(value)) - value
+        excess = self._excess(value)
+        slope = 1 - excess * (2 / (self.upper - self.lower))
+        return with_derivatives(2 * pt.log(excess) - value, (value, slope))
 
     def _excess(self, value: TensorVariable) -> TensorVariable:
-        return 1 / (pt.exp(-value) + 1 / (self.upper - self.lower))
+        decay = pt.exp(-value)
+        excess = opaque(1 / (decay + 1 / (self.upper - self.lower)))
+        return with_derivatives(excess, (value, decay * excess * excess))

@@ -21,9 +21,11 @@ from pytensor.tensor import TensorVariable
 
 from pymc_pcprior.graph.derivatives import with_derivatives
 from pymc_pcprior.graph.elementary import polynomial
+from pymc_pcprior.graph.opaque import opaque
+from pymc_pcprior.priors.distance import Distance
 
 
-def _remainder_series(power: int, degree: int) -> Polynomial:
+def _remainder_series(power: int, degree: int) -> Chebyshev:
     """The series of R (power 0), or of ``-nu^3 (R / nu^2)'`` (power 1)."""
     nodes, weights = np.polynomial.laguerre.laggauss(60)
 
@@ -33,35 +35,47 @@ def _remainder_series(power: int, degree: int) -> Polynomial:
         tanh = np.tanh(t / 2)
         return nu * ((tanh + tanh / t - (1 + tanh**2) / 2) @ (weights * nodes**power)) / 2
 
-    return Chebyshev.interpolate(remainder, degree, domain=[0, 0.25]).convert(kind=Polynomial)
+    return Chebyshev.interpolate(remainder, degree, domain=[0, 0.25])
 
 
-_REMAINDER = _remainder_series(0, degree=11)
-_REMAINDER_SLOPE = _remainder_series(1, degree=12)
+_LEVEL, _FALL, _FALL_SLOPE = (
+    series.convert(kind=Polynomial).coef
+    for series in (
+        _remainder_series(0, degree=11),
+        _remainder_series(1, degree=12),
+        _remainder_series(1, degree=12).deriv().cutdeg(9),
+    )
+)
 
 
-def student_distance(nu: TensorVariable, standardized: bool) -> tuple[TensorVariable, TensorVariable]:
-    """Return ``sqrt(2 KLD)`` and the log of its absolute slope, for ``nu > 2``."""
-    inverse, w, pole = 1 / nu, 1 / (nu + 2), 1 / (nu - 2)
+def student_distance(nu: TensorVariable, standardized: bool) -> Distance:
+    """``sqrt(2 KLD)`` for ``nu > 2``."""
+    inverse, w, pole = (opaque(1 / (nu + shift)) for shift in (0, 2, -2))
     variance = 1 + 2 * pole
     # `level` is nu^2 KLD and `fall` is -nu^3 KLD'. Both tend to constants.
     if standardized:
-        small = nu > 1e3
+        small = nu > 100
+        # Rounding `variance` and taking its plain log costs 1e-16 nu^2, so the series starts early.
         moderate = pt.where(small, 3.0, nu)
         level = pt.where(
             small,
-            polynomial(inverse, [2 ** (k + 1) / (k + 2) for k in range(5)]),
-            moderate * (moderate * pt.log1p(2 / (moderate - 2)) / 2 - 1),
+            polynomial(inverse, [2 ** (k + 1) / (k + 2) for k in range(7)]),
+            moderate * (moderate * pt.log(opaque(variance)) / 2 - 1),
         )
         fall, fall_slope = 2 * variance, -4 * pole**2
     else:
         level = 2 * variance
         fall, fall_slope = 4 * variance * (1 + pole), -4 * pole**2 * (3 + 4 * pole)
-    level -= polynomial(w, _REMAINDER.coef)
-    fall -= polynomial(w, _REMAINDER_SLOPE.coef)
-    fall_slope += w**2 * polynomial(w, _REMAINDER_SLOPE.deriv().coef)
+    level -= polynomial(w, _LEVEL)
+    fall -= polynomial(w, _FALL)
+    fall_slope += w**2 * polynomial(w, _FALL_SLOPE)
 
-    root = pt.sqrt(2 * level)
-    log_slope = 2 * pt.log(pt.sqrt(fall / root) * inverse)
-    bend = fall_slope / fall + inverse * (fall / (2 * level) - 3)
-    return root * inverse, with_derivatives(log_slope, (nu, bend))
+    reciprocal_root = opaque(1 / pt.sqrt(2 * level))
+    scaled_slope = fall * reciprocal_root
+    log_slope = pt.log(scaled_slope) - 2 * pt.log(nu)
+    bend = fall_slope / fall + inverse * (scaled_slope * reciprocal_root - 3)
+    return Distance(
+        value=2 * level * reciprocal_root * inverse,
+        slope=-scaled_slope * inverse * inverse,
+        log_slope=with_derivatives(log_slope, (nu, bend)),
+    )

@@ -17,6 +17,9 @@ from pytensor.tensor import TensorVariable
 
 from pymc_pcprior.graph.derivatives import with_derivatives
 from pymc_pcprior.graph.elementary import polynomial
+from pymc_pcprior.graph.normal import scaled_tail
+from pymc_pcprior.graph.opaque import opaque
+from pymc_pcprior.priors.distance import Distance
 
 MAX_DISTANCE = float(np.sqrt(2 * np.log(2)))
 
@@ -27,8 +30,8 @@ def _even_rule(order: int, width: float) -> tuple[NDArray[np.float64], NDArray[n
     return width * nodes, weights * width * np.sqrt(2 / np.pi) * np.exp((1 - width**2) * nodes**2 / 2)
 
 
-# Drawing the nodes in by a tenth makes 24 points as accurate as 32 plain ones: 2e-13.
-NODES, WEIGHTS = _even_rule(24, width=0.9)
+# With the nodes drawn in, 20 points give 1e-12. Plain ones would need 28.
+NODES, WEIGHTS = _even_rule(20, width=0.84)
 
 # Below this shape `log 2 - KLD` cancels, and the Taylor series of pi KLD / alpha^2 takes over.
 _SERIES_BELOW = 0.02
@@ -37,24 +40,27 @@ _SLOPE_SERIES = _SERIES * np.arange(1, 5)
 
 
 def delta_and_scale(size: TensorVariable) -> tuple[TensorVariable, TensorVariable]:
-    """``size / sqrt(1 + size^2)`` and ``1 / sqrt(1 + size^2)`` for ``size >= 0``, without overflow."""
-    scale = pt.where(size > 1e8, 1 / size, 1 / pt.sqrt(1 + pt.where(size > 1e8, 0.0, size) ** 2))
-    return size * scale, scale
+    """``size / sqrt(1 + size^2)`` and ``1 / sqrt(1 + size^2)`` for ``size > 0``, without overflow."""
+    capped = pt.minimum(size, 2.0**30)
+    delta = opaque(capped / pt.sqrt(1 + capped**2))
+    return delta, opaque(delta / size)
 
 
 def skew_normal_distance(
     alpha: TensorVariable,
-) -> tuple[TensorVariable, TensorVariable, TensorVariable]:
-    """Return ``sqrt(2 KLD)``, the log of its slope, and what it lacks of its upper bound."""
-    size = pt.where(alpha < 0, -alpha, alpha)
+) -> Distance:
+    """``sqrt(2 KLD)`` for any shape."""
+    sign = pt.where(alpha < 0, -1.0, 1.0)
+    size = sign * alpha
     small = size < _SERIES_BELOW
     delta, c = delta_and_scale(pt.where(small, 1.0, size))
 
-    t = delta[..., None] * (NODES / np.sqrt(2))
-    q = 0.5 * pt.erfc(t)
-    log_p = pt.log1p(-q)
-    logit = log_p - pt.log(q)
-    deficit = c * ((q * logit - log_p) * pt.exp(t * t) * WEIGHTS).sum(-1)
+    t = opaque(opaque(delta[..., None]) * NODES)
+    exponent = opaque(t * t / 2)
+    tail, growth = scaled_tail(t, limit=NODES[-1]), pt.exp(exponent)
+    log_p = pt.log(opaque(1 - tail / growth))  # Faster than log1p; the weights hide the difference.
+    logit = log_p - pt.log(tail) + exponent
+    deficit = c * ((tail * logit - growth * log_p) * WEIGHTS).sum(-1)
     moment = (logit * (WEIGHTS * NODES)).sum(-1)
     # By Stein's lemma, delta times the derivative of `moment` in delta needs only other weights.
     moment_slope = (logit * (WEIGHTS * (NODES**3 - 2 * NODES))).sum(-1)
@@ -68,7 +74,8 @@ def skew_normal_distance(
         pt.where(small, polynomial(square, _SLOPE_SERIES * (2 / np.pi)), moment / np.sqrt(2 * np.pi))
         / root
     )
-    log_slope = pt.log(scaled_slope) + pt.where(small, 0.0, 2 * pt.log(c))
+    decay = pt.where(small, 1.0, c)
+    log_slope = pt.log(scaled_slope) + 2 * pt.log(decay)
 
     # The derivative of `log_slope`; near 0, from the series of log(slope_series / sqrt(series)).
     first = 3 * _SERIES[1]
@@ -79,6 +86,9 @@ def skew_normal_distance(
         size * polynomial(square, [first, second, third]),
         c * (c * c * moment_slope / (moment * delta) - 2 * delta - c * scaled_slope / root),
     )
-    log_slope = with_derivatives(log_slope, (size, bend))
-    headroom = pt.where(small, MAX_DISTANCE - distance, 2 * deficit / (MAX_DISTANCE + distance))
-    return distance, log_slope, headroom
+    return Distance(
+        value=distance,
+        slope=sign * scaled_slope * decay * decay,
+        log_slope=with_derivatives(log_slope, (alpha, sign * bend)),
+        headroom=pt.where(small, MAX_DISTANCE - distance, 2 * deficit / (MAX_DISTANCE + distance)),
+    )

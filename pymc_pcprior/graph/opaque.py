@@ -1,0 +1,53 @@
+"""Keep PyTensor's algebraic rewrites from reaching into an expression."""
+
+from typing import Any
+
+import pytensor.tensor as pt
+from pytensor.compile import optdb
+from pytensor.graph import Apply, FunctionGraph, Op, Variable, node_rewriter
+from pytensor.graph.replace import _vectorize_node
+from pytensor.graph.rewriting.basic import in2out
+from pytensor.tensor import TensorVariable
+
+
+class Opaque(Op):
+    """The identity. It is removed after the algebraic rewrites and before loops are fused."""
+
+    __props__ = ()
+
+    def make_node(self, x: Any) -> Apply:
+        x = pt.as_tensor(x)
+        return Apply(self, [x], [x.type()])
+
+    def perform(self, node: Apply, inputs: list[Any], outputs: list[list[Any]]) -> None:
+        outputs[0][0] = inputs[0].copy()
+
+    def infer_shape(self, *arguments: Any) -> Any:
+        return arguments[-1]  # The input shapes, which come last in both PyTensor versions.
+
+    def pullback(self, inputs: Any, outputs: Any, cotangents: list[Variable]) -> list[Variable]:
+        return [self(cotangents[0])]
+
+    L_op = pullback  # Its name in PyTensor 2.
+
+
+def opaque(x: TensorVariable) -> TensorVariable:
+    """Return ``x``, to be computed as written, and likewise the gradient that flows into it.
+
+    Left alone, PyTensor turns each product with a reciprocal into a division, reorders sums that
+    were arranged to avoid cancellation, and splits a fused loop to move a reshape up through it.
+    """
+    return Opaque()(x)
+
+
+@_vectorize_node.register(Opaque)
+def _vectorize_opaque(op: Opaque, node: Apply, x: TensorVariable) -> Apply:
+    return op.make_node(x)
+
+
+@node_rewriter([Opaque])
+def drop_opaque(fgraph: FunctionGraph, node: Apply) -> list[Variable]:
+    return node.inputs
+
+
+optdb.register("drop_opaque", in2out(drop_opaque), "fast_run", "fast_compile", position=10)
