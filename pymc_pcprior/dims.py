@@ -10,7 +10,7 @@ from pytensor.xtensor import random as xrandom
 from pytensor.xtensor.type import XTensorVariable
 
 import pymc_pcprior as pcp
-from pymc_pcprior.priors.base import Prior, PriorRV
+from pymc_pcprior.laws.law import Law, LawRV
 
 _MODEL_KEYWORDS = {"default_transform", "dims", "initval", "model", "observed", "total_size", "transform"}
 
@@ -30,10 +30,10 @@ class _ElementwiseTransform(DimTransform):
         return as_xtensor(self.transform.log_jac_det(value.values), dims=value.dims)
 
 
-class DimPrior(DimDistribution):
+class DimLaw(DimDistribution):
     """Base class of a prior in a ``pymc.dims`` model. A subclass names its ``prior``."""
 
-    prior: type[Prior]
+    prior: type[Law]
 
     def __new__(cls, name: str, *args: Any, **kwargs: Any) -> XTensorVariable:
         own = {key: kwargs.pop(key) for key in _MODEL_KEYWORDS & kwargs.keys()}
@@ -51,15 +51,15 @@ class DimPrior(DimDistribution):
         return super().dist(list(params.values()), dim_lengths=dim_lengths, family=family)
 
     @classmethod
-    def xrv_op(cls, *params: XTensorVariable, family: Prior, **kwargs: Any) -> Any:
-        core = PriorRV.build(*(param.values for param in params), family=family)
+    def xrv_op(cls, *params: XTensorVariable, family: Law, **kwargs: Any) -> Any:
+        core = LawRV.build(*(param.values for param in params), family=family)
         return xrandom.as_xrv(core.owner.op)(*params, **kwargs)
 
 
-def __getattr__(name: str) -> type[DimPrior]:
+def __getattr__(name: str) -> type[DimLaw]:
     """Give each of the package's priors under its usual name."""
     prior = getattr(pcp, name, None)
-    if not (isinstance(prior, type) and issubclass(prior, Prior)):
+    if not (isinstance(prior, type) and issubclass(prior, Law)):
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     attributes = {"prior": prior, "__doc__": prior.__doc__, "__module__": __name__}
-    return globals().setdefault(name, type(name, (DimPrior,), attributes))
+    return globals().setdefault(name, type(name, (DimLaw,), attributes))

@@ -26,7 +26,7 @@ class Opaque(Op):
         return arguments[-1]  # The input shapes, which come last in both PyTensor versions.
 
     def pullback(self, inputs: Any, outputs: Any, cotangents: list[Variable]) -> list[Variable]:
-        return [self(cotangents[0])]
+        return [opaque(cotangents[0])]
 
     L_op = pullback  # Its name in PyTensor 2.
 
@@ -40,6 +40,18 @@ def opaque(x: TensorVariable) -> TensorVariable:
     return Opaque()(x)
 
 
+class Stage(Opaque):
+    """The identity. It is removed only after loops are fused, so it ends a loop."""
+
+
+def staged(x: TensorVariable, split: bool | None = None) -> TensorVariable:
+    """Like :func:`opaque`, but also ends a loop if ``split``, which by default is true of arrays.
+
+    A loop of plain arithmetic runs on vector instructions, unless it is fused with a log or an exp.
+    """
+    return Stage()(x) if (x.type.ndim > 0 if split is None else split) else opaque(x)
+
+
 @_vectorize_node.register(Opaque)
 def _vectorize_opaque(op: Opaque, node: Apply, x: TensorVariable) -> Apply:
     return op.make_node(x)
@@ -50,4 +62,11 @@ def drop_opaque(fgraph: FunctionGraph, node: Apply) -> list[Variable]:
     return node.inputs
 
 
-optdb.register("drop_opaque", in2out(drop_opaque), "fast_run", "fast_compile", position=10)
+@node_rewriter([Opaque])
+def _drop_before_fusion(fgraph: FunctionGraph, node: Apply) -> list[Variable] | None:
+    return None if isinstance(node.op, Stage) else node.inputs
+
+
+_TAGS = ("fast_run", "fast_compile")
+optdb.register("drop_opaque", in2out(_drop_before_fusion), *_TAGS, position=10)
+optdb.register("drop_stages", in2out(drop_opaque), *_TAGS, position=49.05)

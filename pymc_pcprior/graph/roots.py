@@ -64,6 +64,6 @@ class _NumpyIteration(Op):
         state, fixed = inputs[: self.n_states], inputs[self.n_states :]
         for _ in range(self.n_steps):
             previous, state = state[0], self.compiled(*state, *fixed)
-            if np.allclose(state[0], previous, rtol=0, atol=1e-13):
+            if np.allclose(state[0], previous, rtol=1e-11, atol=0):
                 break
         outputs[0][0] = state[0]

@@ -11,22 +11,22 @@ from pymc.distributions.dist_math import check_parameters
 from pytensor.graph import Variable
 from pytensor.tensor import TensorConstant, TensorVariable
 
-import pymc_pcprior.priors.truncated  # noqa: F401  (registers the priors with pm.Truncated)
+import pymc_pcprior.laws.truncated  # noqa: F401  (registers the priors with pm.Truncated)
 from pymc_pcprior.graph.derivatives import with_derivatives
 from pymc_pcprior.graph.elementary import as_float64, log_one_minus_exp
 from pymc_pcprior.graph.numpy_function import as_numbers
 from pymc_pcprior.graph.roots import increasing_root
-from pymc_pcprior.priors.base import Prior
+from pymc_pcprior.laws.law import Law
 from pymc_pcprior.priors.calibration import rate_for_tail
 from pymc_pcprior.priors.distance import Distance
-from pymc_pcprior.priors.frozen import Floats, FrozenPCPrior, compiled
+from pymc_pcprior.laws.frozen import Floats, FrozenPCPrior, compiled
 from pymc_pcprior.priors.sides import Side
 
 # Stands in for an infinite bound on one side of two, where inf would make gradients NaN.
 _FAR = 1e150
 
 
-class PCPrior(Prior):
+class PCPrior(Law):
     r"""Base class of the penalised-complexity priors.
 
     The distance :math:`d(x) = \sqrt{2\,\mathrm{KLD}}` from the base model has an exponential

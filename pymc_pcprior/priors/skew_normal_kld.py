@@ -10,6 +10,8 @@ the binary entropy, these integrands are even and smooth for every shape:
     \mathrm{KLD}' = c^2 E[z \operatorname{logit} \Phi(t)] / \sqrt{2\pi}.
 """
 
+from functools import partial
+
 import numpy as np
 import pytensor.tensor as pt
 from numpy.typing import NDArray
@@ -18,7 +20,7 @@ from pytensor.tensor import TensorVariable
 from pymc_pcprior.graph.derivatives import with_derivatives
 from pymc_pcprior.graph.elementary import polynomial
 from pymc_pcprior.graph.normal import scaled_tail
-from pymc_pcprior.graph.opaque import opaque
+from pymc_pcprior.graph.opaque import opaque, staged
 from pymc_pcprior.priors.distance import Distance
 
 MAX_DISTANCE = float(np.sqrt(2 * np.log(2)))
@@ -39,32 +41,33 @@ _SERIES = np.array([1.0, 1 / np.pi - 1, 0.510918447290048847, -0.398554837940759
 _SLOPE_SERIES = _SERIES * np.arange(1, 5)
 
 
-def delta_and_scale(size: TensorVariable) -> tuple[TensorVariable, TensorVariable]:
-    """``size / sqrt(1 + size^2)`` and ``1 / sqrt(1 + size^2)`` for ``size > 0``, without overflow."""
-    capped = pt.minimum(size, 2.0**30)
-    delta = opaque(capped / pt.sqrt(1 + capped**2))
-    return delta, opaque(delta / size)
+def abs_delta(alpha: TensorVariable) -> TensorVariable:
+    """``|alpha| / sqrt(1 + alpha^2)``, without overflow."""
+    capped = pt.minimum(pt.abs(alpha), 2.0**30)
+    return capped / pt.sqrt(1 + capped**2)
 
 
-def skew_normal_distance(
-    alpha: TensorVariable,
-) -> Distance:
+def skew_normal_distance(alpha: TensorVariable) -> Distance:
     """``sqrt(2 KLD)`` for any shape."""
-    sign = pt.where(alpha < 0, -1.0, 1.0)
-    size = sign * alpha
-    small = size < _SERIES_BELOW
-    delta, c = delta_and_scale(pt.where(small, 1.0, size))
-
-    t = opaque(opaque(delta[..., None]) * NODES)
-    exponent = opaque(t * t / 2)
-    tail, growth = scaled_tail(t, limit=NODES[-1]), pt.exp(exponent)
-    log_p = pt.log(opaque(1 - tail / growth))  # Faster than log1p; the weights hide the difference.
-    logit = log_p - pt.log(tail) + exponent
-    deficit = c * ((tail * logit - growth * log_p) * WEIGHTS).sum(-1)
-    moment = (logit * (WEIGHTS * NODES)).sum(-1)
+    nodes, weights = (array.reshape(-1, *[1] * alpha.ndim) for array in (NODES, WEIGHTS))
+    delta = opaque(abs_delta(alpha))
+    shrink = opaque(delta[None])
+    stage = partial(staged, split=alpha.ndim > 0)
+    growth = stage(pt.exp(opaque(shrink * (nodes / np.sqrt(2))) ** 2))
+    q = opaque(stage(scaled_tail(opaque(shrink * nodes), limit=NODES[-1])) / growth)
+    log_p = pt.log(opaque(1 - q))  # Faster than log1p; the weights hide the difference.
+    logit = log_p - pt.log(q)
+    entropy = ((q * logit - log_p) * growth * weights).sum(0)
+    moment = (logit * (weights * nodes)).sum(0)
     # By Stein's lemma, delta times the derivative of `moment` in delta needs only other weights.
-    moment_slope = (logit * (WEIGHTS * (NODES**3 - 2 * NODES))).sum(-1)
+    moment_slope = (logit * (weights * (nodes**3 - 2 * nodes))).sum(0)
 
+    signed = staged(alpha, True)  # What follows then joins the last loop, and not the first.
+    sign = pt.where(signed < 0, -1.0, 1.0)
+    size = sign * signed
+    small = size < _SERIES_BELOW
+    c = opaque(delta / pt.where(small, 1.0, size))
+    deficit = c * entropy
     square = pt.where(small, size, 0.0) ** 2
     near = polynomial(square, _SERIES * (2 / np.pi))
     far = 2 * (np.log(2) - deficit)
@@ -84,7 +87,7 @@ def skew_normal_distance(
     bend = pt.where(
         small,
         size * polynomial(square, [first, second, third]),
-        c * (c * c * moment_slope / (moment * delta) - 2 * delta - c * scaled_slope / root),
+        c * (c * c * moment_slope / pt.where(small, 1.0, moment * delta) - 2 * delta - c * scaled_slope / root),
     )
     return Distance(
         value=distance,

@@ -21,7 +21,7 @@ from pytensor.tensor import TensorVariable
 
 from pymc_pcprior.graph.derivatives import with_derivatives
 from pymc_pcprior.graph.elementary import polynomial
-from pymc_pcprior.graph.opaque import opaque
+from pymc_pcprior.graph.opaque import opaque, staged
 from pymc_pcprior.priors.distance import Distance
 
 
@@ -50,17 +50,19 @@ _LEVEL, _FALL, _FALL_SLOPE = (
 
 def student_distance(nu: TensorVariable, standardized: bool) -> Distance:
     """``sqrt(2 KLD)`` for ``nu > 2``."""
+    nu = staged(nu)
     inverse, w, pole = (opaque(1 / (nu + shift)) for shift in (0, 2, -2))
     variance = 1 + 2 * pole
     # `level` is nu^2 KLD and `fall` is -nu^3 KLD'. Both tend to constants.
     if standardized:
         small = nu > 100
         # Rounding `variance` and taking its plain log costs 1e-16 nu^2, so the series starts early.
-        moderate = pt.where(small, 3.0, nu)
+        log_variance = staged(pt.log(staged(variance)))
+        moderate = pt.minimum(nu, 200)
         level = pt.where(
             small,
             polynomial(inverse, [2 ** (k + 1) / (k + 2) for k in range(7)]),
-            moderate * (moderate * pt.log(opaque(variance)) / 2 - 1),
+            moderate * (moderate * log_variance / 2 - 1),
         )
         fall, fall_slope = 2 * variance, -4 * pole**2
     else:
@@ -72,10 +74,10 @@ def student_distance(nu: TensorVariable, standardized: bool) -> Distance:
 
     reciprocal_root = opaque(1 / pt.sqrt(2 * level))
     scaled_slope = fall * reciprocal_root
-    log_slope = pt.log(scaled_slope) - 2 * pt.log(nu)
-    bend = fall_slope / fall + inverse * (scaled_slope * reciprocal_root - 3)
+    log_slope = 2 * pt.log(staged(pt.sqrt(scaled_slope) * inverse))  # The slope can underflow.
+    bend = staged(fall_slope / fall + inverse * (scaled_slope * reciprocal_root - 3))
     return Distance(
-        value=2 * level * reciprocal_root * inverse,
-        slope=-scaled_slope * inverse * inverse,
+        value=staged(2 * level * reciprocal_root * inverse),
+        slope=staged(-scaled_slope * inverse * inverse),
         log_slope=with_derivatives(log_slope, (nu, bend)),
     )

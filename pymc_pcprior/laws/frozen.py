@@ -14,25 +14,25 @@ from pymc_pcprior.graph.numpy_function import as_numbers, numpy_function
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from pymc_pcprior.priors.base import Prior
+    from pymc_pcprior.laws.law import Law
 
 Floats = NDArray[np.float64]
 
 
 @lru_cache(maxsize=256)
-def compiled(family: Prior, method: str, n_inputs: int, **keywords: Any) -> Callable[..., Floats]:
+def compiled(family: Law, method: str, n_inputs: int, **keywords: Any) -> Callable[..., Floats]:
     """One of the family's graph-building methods, as a function of arrays."""
     return numpy_function(partial(getattr(family, method), **keywords), n_inputs)
 
 
-class FrozenPrior:
+class FrozenLaw:
     """A prior with the interface of a frozen ``scipy.stats`` distribution.
 
     Make one with a prior's ``frozen`` method. It evaluates the graphs that PyMC uses, and
     broadcasts its arguments against the parameters.
     """
 
-    def __init__(self, family: Prior, params: dict[str, Any]) -> None:
+    def __init__(self, family: Law, params: dict[str, Any]) -> None:
         self.family = family
         self.params = {name: as_numbers(name, value) for name, value in params.items()}
 
@@ -128,7 +128,7 @@ class FrozenPrior:
         return ax
 
 
-class FrozenPCPrior(FrozenPrior):
+class FrozenPCPrior(FrozenLaw):
     """A frozen PC prior, which also has a rate and a distance."""
 
     @property

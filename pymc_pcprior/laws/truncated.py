@@ -13,16 +13,16 @@ from pymc.distributions.shape_utils import rv_size_is_none
 from pymc.distributions.transforms import _default_transform
 from pymc.distributions.truncated import TruncatedRV, _truncated
 from pymc.logprob.transforms import IntervalTransform
-from pymc.pytensorf import normalize_rng_param
 from pytensor.graph import Variable
 from pytensor.tensor import TensorVariable
+from pytensor.tensor.random.utils import normalize_size_param
 
 from pymc_pcprior.graph.elementary import as_float64
 from pymc_pcprior.graph.random import open_uniform
-from pymc_pcprior.priors.base import Prior, PriorRV
+from pymc_pcprior.laws.law import Law, LawRV
 
 
-class TruncatedPriorRV(TruncatedRV):
+class TruncatedLawRV(TruncatedRV):
     """A truncated prior. Its inputs are those of the prior, then the two bounds."""
 
     def sampling_bounds(self, *inputs: Variable) -> tuple[TensorVariable, TensorVariable]:
@@ -33,7 +33,7 @@ class TruncatedPriorRV(TruncatedRV):
 
 
 def _truncated_quantile(
-    family: Prior, fraction: Any, params: Any, lower: TensorVariable, upper: TensorVariable
+    family: Law, fraction: Any, params: Any, lower: TensorVariable, upper: TensorVariable
 ) -> TensorVariable:
     params = [as_float64(param) for param in params]
 
@@ -47,21 +47,21 @@ def _truncated_quantile(
     return pt.clip(family.quantile(tail(False), tail(True), *params), lower, upper)
 
 
-@_truncated.register(PriorRV)
+@_truncated.register(LawRV)
 def _truncate_prior(
-    op: PriorRV, lower: Any, upper: Any, size: Any, old_rng: Any, old_size: Any, *params: Any
+    op: LawRV, lower: Any, upper: Any, size: Any, old_rng: Any, old_size: Any, *params: Any
 ) -> TensorVariable:
     lower = pt.as_tensor(-np.inf if lower is None else lower)
     upper = pt.as_tensor(np.inf if upper is None else upper)
-    if rv_size_is_none(size):
+    if rv_size_is_none(normalize_size_param(size)):
         size = pt.broadcast_shape(op(old_rng, old_size, *params), lower, upper)
-    prior = op.rebuild_rv(*params, size=size, rng=normalize_rng_param(None))
+    prior = op.rebuild_rv(*params, size=size)
     inputs = [*prior.owner.inputs, lower, upper]
     rng, size, *inner_params, lower, upper = inner = [variable.type() for variable in inputs]
     next_rng, fraction = open_uniform(rng, size)
     fraction = pt.specify_shape(fraction, prior.type.shape)
     draws = _truncated_quantile(op.family, fraction, inner_params, lower, upper)
-    return TruncatedPriorRV(
+    return TruncatedLawRV(
         base_rv_op=prior.owner.op,
         inputs=inner,
         outputs=[draws.astype(prior.dtype), next_rng],
@@ -70,13 +70,13 @@ def _truncate_prior(
     )(*inputs)
 
 
-@_support_point.register(TruncatedPriorRV)
-def _truncated_median(op: TruncatedPriorRV, rv: TensorVariable, *inputs: Any) -> TensorVariable:
+@_support_point.register(TruncatedLawRV)
+def _truncated_median(op: TruncatedLawRV, rv: TensorVariable, *inputs: Any) -> TensorVariable:
     _, size, *params, _, _ = inputs
     median = _truncated_quantile(op.base_rv_op.family, 0.5, params, *op.sampling_bounds(*inputs))
     return pt.full(size, median)
 
 
-@_default_transform.register(TruncatedPriorRV)
-def _truncated_transform(op: TruncatedPriorRV, rv: TensorVariable) -> IntervalTransform:
+@_default_transform.register(TruncatedLawRV)
+def _truncated_transform(op: TruncatedLawRV, rv: TensorVariable) -> IntervalTransform:
     return IntervalTransform(args_fn=op.sampling_bounds)

@@ -11,26 +11,26 @@ import pytensor
 import pytensor.tensor as pt
 from pymc.distributions import transforms
 from pymc.distributions.dist_math import check_icdf_value
-from pymc.distributions.distribution import Continuous, SymbolicRandomVariable, _support_point
+from pymc.distributions.distribution import Distribution, SymbolicRandomVariable, _support_point
 from pymc.distributions.shape_utils import rv_size_is_none
 from pymc.logprob.abstract import _icdf, _logccdf, _logcdf, _logprob
 from pymc.logprob.transforms import Transform
 from pymc.pytensorf import normalize_rng_param
-from pytensor.graph import Variable
+from pytensor.graph import Apply, Variable
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.random.utils import normalize_size_param
 
 from pymc_pcprior.graph.elementary import as_float64
 from pymc_pcprior.graph.opaque import opaque
 from pymc_pcprior.graph.random import open_uniform
-from pymc_pcprior.priors.frozen import FrozenPrior
-from pymc_pcprior.priors.transforms import Asinh, CappedLog, Interval
+from pymc_pcprior.laws.frozen import FrozenLaw
+from pymc_pcprior.laws.transforms import Asinh, CappedLog, Interval
 
 _DIST_KEYWORDS = {"dims", "initval", "return_next_rng", "rng", "shape", "size"}
 
 
-class Prior(Continuous):
-    """A continuous law that is drawn by its quantile function.
+class Law(Distribution):
+    """A law on the real line, given by graphs for its density, tails and quantiles.
 
     Calling the class makes a random variable, as everywhere in PyMC. An *instance*, made by
     :meth:`family`, is the law with its options fixed, and its methods build the graphs.
@@ -43,6 +43,9 @@ class Prior(Continuous):
     base: float
     #: Samplers stay below this value, if the matching likelihood breaks down above it.
     sampling_cap: float = np.inf
+
+    #: The type of a draw, if it is not PyTensor's ``floatX``.
+    dtype: str | None = None
 
     def configure(self) -> None:
         """Take the family's options, if it has any, as keywords."""
@@ -60,6 +63,11 @@ class Prior(Continuous):
     ) -> TensorVariable:
         """The point with these probabilities on each side. Having both keeps both tails exact."""
         raise NotImplementedError
+
+    def draw(self, rng: Variable, size: Any, *params: Any) -> tuple[Variable, TensorVariable]:
+        """The generator's next state, and draws."""
+        next_rng, below = open_uniform(rng, size)
+        return next_rng, self.quantile(below, 1 - below, *params)
 
     def start(self, *params: Any) -> TensorVariable:
         """Where samplers start."""
@@ -127,12 +135,12 @@ class Prior(Continuous):
         """Make a random variable that belongs to no model."""
         for_pymc = {key: kwargs.pop(key) for key in _DIST_KEYWORDS & kwargs.keys()}
         family, params = cls.resolve(*args, **kwargs)
-        return super(Prior, _PriorBuilder).dist(list(params.values()), family=family, **for_pymc)
+        return super(Law, _LawBuilder).dist(list(params.values()), family=family, **for_pymc)
 
     @classmethod
-    def frozen(cls, *args: Any, **kwargs: Any) -> FrozenPrior:
+    def frozen(cls, *args: Any, **kwargs: Any) -> FrozenLaw:
         """Make the prior as an object like those of ``scipy.stats``."""
-        return FrozenPrior(*cls.resolve(*args, **kwargs))
+        return FrozenLaw(*cls.resolve(*args, **kwargs))
 
     def __eq__(self, other: object) -> bool:
         return type(other) is type(self) and other._identity == self._identity
@@ -145,18 +153,18 @@ class Prior(Continuous):
         return _restore_family, (type(self), vars(self))
 
 
-def _restore_family(cls: type[Prior], state: dict[str, Any]) -> Prior:
+def _restore_family(cls: type[Law], state: dict[str, Any]) -> Law:
     family = object.__new__(cls)
     vars(family).update(state)
     return family
 
 
-class PriorRV(SymbolicRandomVariable):
-    """The random variable of every :class:`Prior`."""
+class LawRV(SymbolicRandomVariable):
+    """The random variable of every :class:`Law`."""
 
     ndim_supp = 0
 
-    def __init__(self, *args: Any, family: Prior, **kwargs: Any) -> None:
+    def __init__(self, *args: Any, family: Law, **kwargs: Any) -> None:
         self.family = family
         name = type(family).__name__
         self._print_name = (name, f"\\operatorname{{{name}}}")
@@ -164,19 +172,28 @@ class PriorRV(SymbolicRandomVariable):
 
     @classmethod
     def build(
-        cls, *params: Any, family: Prior, size: Any = None, rng: Variable | None = None
+        cls, *params: Any, family: Law, size: Any = None, rng: Variable | None = None
     ) -> TensorVariable:
         rng, size = normalize_rng_param(rng), normalize_size_param(size)
         params = tuple(map(pt.as_tensor, params))
-        implied_size = pt.broadcast_shape(*params) if params else ()
-        next_rng, below = open_uniform(rng, implied_size if rv_size_is_none(size) else size)
-        draws = family.quantile(below, 1 - below, *map(as_float64, params))
+        inner = [param.type() for param in params]
+        implied_size = pt.broadcast_shape(*inner) if inner else ()
+        next_rng, draws = family.draw(
+            rng, implied_size if rv_size_is_none(size) else size, *map(as_float64, inner)
+        )
         return cls(
-            inputs=[rng, size, *params],
-            outputs=[next_rng, draws.astype(pytensor.config.floatX)],
+            inputs=[rng, size, *inner],
+            outputs=[next_rng, draws.astype(family.dtype or pytensor.config.floatX)],
             family=family,
             extended_signature=f"[rng],[size]{',()' * len(params)}->[rng],()",
         )(rng, size, *params)
+
+    def make_node(self, rng: Variable, size: Any, *params: Any) -> Apply:
+        # PyMC 5 does not rebuild the inner graph when a parameter gains dimensions.
+        params = tuple(map(pt.as_tensor, params))
+        if all(old.is_super(new.type) for old, new in zip(self.input_types[2:], params, strict=True)):
+            return super().make_node(rng, size, *params)
+        return self.rebuild_rv(*params, size=size, rng=rng).owner
 
     def rebuild_rv(self, *params: Any, **kwargs: Any) -> TensorVariable:
         return self.build(*params, family=self.family, **kwargs)
@@ -187,46 +204,46 @@ class PriorRV(SymbolicRandomVariable):
         return result if rv_size_is_none(size) else pt.broadcast_arrays(result, pt.empty(size))[0]
 
 
-class _PriorBuilder(Prior):
+class _LawBuilder(Law):
     # PyMC's metaclass resets these two in every subclass, so families borrow them from here.
-    rv_type = PriorRV
-    rv_op = PriorRV.build
+    rv_type = LawRV
+    rv_op = LawRV.build
 
 
-@_logprob.register(PriorRV)
-def _prior_logp(
-    op: PriorRV, values: Any, rng: Variable, size: Variable, *params: Any, **kwargs: Any
+@_logprob.register(LawRV)
+def _law_logp(
+    op: LawRV, values: Any, rng: Variable, size: Variable, *params: Any, **kwargs: Any
 ) -> TensorVariable:
     return op.finish(op.family.log_density_anywhere(*map(as_float64, (*values, *params))), size, params)
 
 
-@_logcdf.register(PriorRV)
-def _prior_logcdf(op: PriorRV, value: Any, rng: Variable, size: Variable, *params: Any, **kwargs: Any) -> TensorVariable:
+@_logcdf.register(LawRV)
+def _law_logcdf(op: LawRV, value: Any, rng: Variable, size: Variable, *params: Any, **kwargs: Any) -> TensorVariable:
     result = op.family.log_tail_anywhere(*map(as_float64, (value, *params)), upper=False)
     return op.finish(result, size, params)
 
 
-@_logccdf.register(PriorRV)
-def _prior_logccdf(op: PriorRV, value: Any, rng: Variable, size: Variable, *params: Any, **kwargs: Any) -> TensorVariable:
+@_logccdf.register(LawRV)
+def _law_logccdf(op: LawRV, value: Any, rng: Variable, size: Variable, *params: Any, **kwargs: Any) -> TensorVariable:
     result = op.family.log_tail_anywhere(*map(as_float64, (value, *params)), upper=True)
     return op.finish(result, size, params)
 
 
-@_icdf.register(PriorRV)
-def _prior_icdf(op: PriorRV, value: Any, rng: Variable, size: Variable, *params: Any, **kwargs: Any) -> TensorVariable:
+@_icdf.register(LawRV)
+def _law_icdf(op: LawRV, value: Any, rng: Variable, size: Variable, *params: Any, **kwargs: Any) -> TensorVariable:
     below = as_float64(value)
     result = op.family.quantile(below, 1 - below, *map(as_float64, params))
     return op.finish(check_icdf_value(result, below), size, params)
 
 
-@_support_point.register(PriorRV)
-def _prior_support_point(
-    op: PriorRV, rv: TensorVariable, rng: Variable, size: Variable, *params: Any
+@_support_point.register(LawRV)
+def _law_support_point(
+    op: LawRV, rv: TensorVariable, rng: Variable, size: Variable, *params: Any
 ) -> TensorVariable:
     start, *_ = pt.broadcast_arrays(op.family.start(*map(as_float64, params)), *params)
     return start if rv_size_is_none(size) else pt.full(size, start)
 
 
-@transforms._default_transform.register(PriorRV)
-def _prior_transform(op: PriorRV, rv: TensorVariable) -> Transform:
+@transforms._default_transform.register(LawRV)
+def _law_transform(op: LawRV, rv: TensorVariable) -> Transform:
     return op.family.transform

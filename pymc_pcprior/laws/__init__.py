@@ -1,0 +1,1 @@
+"""What turns the formulas of a law on the real line into a PyMC and a SciPy-like distribution."""
