@@ -1,5 +1,6 @@
-"""The priors for ``pymc.dims`` models, whose variables broadcast by dimension name."""
+"""The distributions for ``pymc.dims`` models, whose variables broadcast by dimension name."""
 
+from functools import cache
 from typing import Any
 
 from pymc.dims.distributions.core import DimDistribution
@@ -31,14 +32,14 @@ class _ElementwiseTransform(DimTransform):
 
 
 class DimLaw(DimDistribution):
-    """Base class of a prior in a ``pymc.dims`` model. A subclass names its ``prior``."""
+    """Base class of a distribution in a ``pymc.dims`` model. A subclass names its ``law``."""
 
-    prior: type[Law]
+    law: type[Law]
 
     def __new__(cls, name: str, *args: Any, **kwargs: Any) -> XTensorVariable:
         own = {key: kwargs.pop(key) for key in _MODEL_KEYWORDS & kwargs.keys()}
-        family, params = cls.prior.resolve(*args, **kwargs)
-        if own.get("observed") is None:
+        family, params = cls.law.resolve(*args, **kwargs)
+        if own.get("observed") is None and family.transform is not None:
             own.setdefault("default_transform", _ElementwiseTransform(family.transform))
         return super().__new__(cls, name, _resolved=(family, params), **own)
 
@@ -47,7 +48,7 @@ class DimLaw(DimDistribution):
         cls, *args: Any, dim_lengths: Any = None, _resolved: Any = None, **kwargs: Any
     ) -> XTensorVariable:
         """Make a random variable that belongs to no model."""
-        family, params = _resolved or cls.prior.resolve(*args, **kwargs)
+        family, params = _resolved or cls.law.resolve(*args, **kwargs)
         return super().dist(list(params.values()), dim_lengths=dim_lengths, family=family)
 
     @classmethod
@@ -56,10 +57,15 @@ class DimLaw(DimDistribution):
         return xrandom.as_xrv(core.owner.op)(*params, **kwargs)
 
 
+@cache
+def with_dims(law: type[Law]) -> type[DimLaw]:
+    """The ``pymc.dims`` form of a distribution, which may be a family of your own."""
+    return type(law.__name__, (DimLaw,), {"law": law, "__doc__": law.__doc__, "__module__": __name__})
+
+
 def __getattr__(name: str) -> type[DimLaw]:
-    """Give each of the package's priors under its usual name."""
-    prior = getattr(pcp, name, None)
-    if not (isinstance(prior, type) and issubclass(prior, Law)):
+    """Give each of the package's distributions under its usual name."""
+    law = getattr(pcp, name, None)
+    if not (isinstance(law, type) and issubclass(law, Law)):
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    attributes = {"prior": prior, "__doc__": prior.__doc__, "__module__": __name__}
-    return globals().setdefault(name, type(name, (DimLaw,), attributes))
+    return with_dims(law)

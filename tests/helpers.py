@@ -20,10 +20,10 @@ def assert_close(actual, expected, tolerance):
     np.testing.assert_allclose(actual / scale, expected / scale, rtol=0, atol=tolerance)
 
 
-def evaluate(build):
+def evaluate(build, point=None):
     """The value of the graph that ``build`` returns, with no compiler involved."""
     with pytensor.config.change_flags(mode=NUMPY_MODE), np.errstate(all="ignore"):
-        return pytensor.function([], build())()
+        return pytensor.function(list(point or {}), build())(*(point or {}).values())
 
 
 def sample(draws=500, tune=500, chains=2, **kwargs):

@@ -52,3 +52,13 @@ def as_numbers(name: str, value: Any) -> NDArray[np.float64]:
     if isinstance(value, Variable):
         raise ValueError(f"{name} must be a number or an array here, not a symbolic variable.")
     return np.array(value, dtype=float)[()]
+
+
+def as_parameter(name: str, value: Any, lower: float = -np.inf, upper: float = np.inf) -> Any:
+    """Pass a symbolic or labelled parameter through, and check that a plain one is in range."""
+    if hasattr(value, "dims") or (isinstance(value, Variable) and not isinstance(value, Constant)):
+        return value
+    value = as_numbers(name, value)
+    if not np.all((value > lower) & (value < upper)):
+        raise ValueError(f"{name} must lie in ({lower:g}, {upper:g}), got {value}.")
+    return value

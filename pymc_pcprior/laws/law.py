@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 import pytensor
 import pytensor.tensor as pt
+from numpy.typing import NDArray
 from pymc.distributions import transforms
 from pymc.distributions.dist_math import check_icdf_value
 from pymc.distributions.distribution import Distribution, SymbolicRandomVariable, _support_point
@@ -44,6 +45,8 @@ class Law(Distribution):
     #: Samplers stay below this value, if the matching likelihood breaks down above it.
     sampling_cap: float = np.inf
 
+    #: If the base value is infinite, plots use this power of the reciprocal as their axis.
+    reciprocal_power: float = 1.0
     #: The type of a draw, if it is not PyTensor's ``floatX``.
     dtype: str | None = None
 
@@ -77,8 +80,16 @@ class Law(Distribution):
         """Return ``result``, guarded against invalid parameters."""
         return result
 
+    def derived(self, x: TensorVariable) -> dict[str, TensorVariable]:
+        """Quantities to report beside the variable, keyed by a template for their names."""
+        return {}
+
+    def remark(self, draws: NDArray[np.float64]) -> str:
+        """What a summary should say about these posterior draws, if anything."""
+        return ""
+
     @cached_property
-    def transform(self) -> Transform:
+    def transform(self) -> Transform | None:
         """The scale on which samplers move."""
         lower, upper = self.support
         if self.sampling_cap < upper:
@@ -245,5 +256,5 @@ def _law_support_point(
 
 
 @transforms._default_transform.register(LawRV)
-def _law_transform(op: LawRV, rv: TensorVariable) -> Transform:
+def _law_transform(op: LawRV, rv: TensorVariable) -> Transform | None:
     return op.family.transform

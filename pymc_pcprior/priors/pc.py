@@ -14,7 +14,7 @@ from pytensor.tensor import TensorConstant, TensorVariable
 import pymc_pcprior.laws.truncated  # noqa: F401  (registers the priors with pm.Truncated)
 from pymc_pcprior.graph.derivatives import with_derivatives
 from pymc_pcprior.graph.elementary import as_float64, log_one_minus_exp
-from pymc_pcprior.graph.numpy_function import as_numbers
+from pymc_pcprior.graph.numpy_function import as_numbers, as_parameter
 from pymc_pcprior.graph.roots import increasing_root
 from pymc_pcprior.laws.law import Law
 from pymc_pcprior.priors.calibration import rate_for_tail
@@ -91,12 +91,7 @@ class PCPrior(Law):
                     "threshold; or give theta."
                 )
             return self.rate(**self.default)
-        if isinstance(theta, Variable) and not isinstance(theta, TensorConstant):
-            return theta
-        theta = as_numbers("theta", theta)
-        if not np.all((theta > 0) & (theta < np.inf)):
-            raise ValueError(f"theta must lie in (0, inf), got {theta}.")
-        return theta
+        return as_parameter("theta", theta, lower=0)
 
     def _calibrate(self, threshold: Floats, tail_prob: Floats) -> Floats:
         lower, upper = self.support

@@ -21,6 +21,7 @@ from pymc_pcprior.graph.derivatives import with_derivatives
 from pymc_pcprior.graph.elementary import polynomial
 from pymc_pcprior.graph.normal import scaled_tail
 from pymc_pcprior.graph.opaque import opaque, staged
+from pymc_pcprior.graph.skew_normal import delta_of
 from pymc_pcprior.priors.distance import Distance
 
 MAX_DISTANCE = float(np.sqrt(2 * np.log(2)))
@@ -41,16 +42,10 @@ _SERIES = np.array([1.0, 1 / np.pi - 1, 0.510918447290048847, -0.398554837940759
 _SLOPE_SERIES = _SERIES * np.arange(1, 5)
 
 
-def abs_delta(alpha: TensorVariable) -> TensorVariable:
-    """``|alpha| / sqrt(1 + alpha^2)``, without overflow."""
-    capped = pt.minimum(pt.abs(alpha), 2.0**30)
-    return capped / pt.sqrt(1 + capped**2)
-
-
 def skew_normal_distance(alpha: TensorVariable) -> Distance:
     """``sqrt(2 KLD)`` for any shape."""
     nodes, weights = (array.reshape(-1, *[1] * alpha.ndim) for array in (NODES, WEIGHTS))
-    delta = opaque(abs_delta(alpha))
+    delta = opaque(pt.abs(delta_of(alpha)))
     shrink = opaque(delta[None])
     stage = partial(staged, split=alpha.ndim > 0)
     growth = stage(pt.exp(opaque(shrink * (nodes / np.sqrt(2))) ** 2))

@@ -3,6 +3,7 @@
 import numpy as np
 from pytensor.tensor import TensorVariable
 
+from pymc_pcprior.graph.skew_normal import delta_of, skewness_of
 from pymc_pcprior.priors.skew_normal_kld import MAX_DISTANCE, skew_normal_distance
 from pymc_pcprior.priors.pc import Distance, PCPrior
 
@@ -45,3 +46,6 @@ class PCSkewShape(PCPrior):
 
     def distance(self, alpha: TensorVariable) -> Distance:
         return skew_normal_distance(alpha)
+
+    def derived(self, alpha: TensorVariable) -> dict[str, TensorVariable]:
+        return {"delta({})": delta_of(alpha), "skewness({})": skewness_of(alpha)}

@@ -1,6 +1,7 @@
 """The PC prior for the degrees of freedom of a Student t."""
 
 import numpy as np
+from numpy.typing import NDArray
 from pytensor.tensor import TensorVariable
 
 from pymc_pcprior.priors.student_kld import student_distance
@@ -57,3 +58,11 @@ class PCStudentDF(PCPrior):
 
     def start(self, theta: TensorVariable) -> TensorVariable:
         return 2 + 2 * theta  # Near the median, with no solver to compile.
+
+    def derived(self, nu: TensorVariable) -> dict[str, TensorVariable]:
+        return {"1/{}": 1 / nu}
+
+    def remark(self, draws: NDArray[np.float64]) -> str:
+        if np.mean(draws < 2.5) < 0.25:
+            return ""
+        return "piles up at 2: the data want heavier tails than this prior allows"

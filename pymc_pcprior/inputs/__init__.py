@@ -1,0 +1,1 @@
+"""Checks that turn data, as people hold it, into arrays, or name what is wrong with it."""

@@ -1,0 +1,1 @@
+"""Likelihoods that stay exact far into their tails."""

@@ -1,0 +1,139 @@
+"""Binary outcomes under the probit link and its two extensions."""
+
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import pytensor.tensor as pt
+from pymc.distributions.dist_math import check_parameters
+from pytensor.graph import Variable
+from pytensor.tensor import TensorVariable
+
+from pymc_pcprior.graph import skew_normal, student_t
+from pymc_pcprior.graph.elementary import as_float64, polynomial
+from pymc_pcprior.graph.normal import log_ndtr
+from pymc_pcprior.graph.numpy_function import as_parameter
+from pymc_pcprior.graph.opaque import opaque
+from pymc_pcprior.inputs.columns import binary_column
+from pymc_pcprior.laws.law import Law
+
+
+def _coded(observed: Any, name: str) -> Any:
+    """Code outcomes as 0 and 1. Missing ones are masked, so that PyMC imputes them."""
+    missing = np.ma.getmask(observed) | pd.isna(np.asarray(observed))
+    codes = np.zeros(missing.shape, dtype=np.int64)
+    present = pd.Series(np.asarray(observed)[~missing], index=np.flatnonzero(~missing))
+    codes[~missing] = binary_column(present, name).codes
+    return np.ma.masked_array(codes, missing) if missing.any() else codes
+
+
+class BinaryLaw(Law):
+    """An outcome that is 1 with probability ``F(eta)``, computed in logs throughout."""
+
+    support = (0, 1)
+    dtype = "int64"
+    transform = None
+
+    def __new__(cls, name: str, *args: Any, observed: Any = None, **kwargs: Any) -> TensorVariable:
+        # PyMC would silently truncate 0.5 to 0, and give -1 no probability.
+        if observed is not None and not isinstance(observed, Variable):
+            observed = _coded(observed, name)
+        return super().__new__(cls, name, *args, observed=observed, **kwargs)
+
+    def log_link(self, sign: Any, eta: TensorVariable, *shape: TensorVariable) -> TensorVariable:
+        """``log F(eta)`` where ``sign`` is 1, and ``log(1 - F(eta))`` where it is -1."""
+        raise NotImplementedError
+
+    @classmethod
+    def probability(cls, *args: Any, **kwargs: Any) -> TensorVariable:
+        """``P(y = 1)`` for the distribution's arguments, say for a ``pm.Deterministic``."""
+        family, params = cls.resolve(*args, **kwargs)
+        return pt.exp(family.log_link(1.0, *map(as_float64, params.values())))
+
+    def log_density_anywhere(self, y: TensorVariable, *params: TensorVariable) -> TensorVariable:
+        return pt.where(pt.eq(y, 0) | pt.eq(y, 1), self.log_link(2 * y - 1, *params), -np.inf)
+
+    def log_tail_anywhere(self, y: TensorVariable, *params: Any, upper: bool) -> TensorVariable:
+        empty, whole = (y >= 1, y < 0) if upper else (y < 0, y >= 1)
+        inside = self.log_link(1.0 if upper else -1.0, *params)
+        return pt.where(empty, -np.inf, pt.where(whole, 0.0, inside))
+
+    def quantile(self, below: TensorVariable, above: TensorVariable, *params: Any) -> TensorVariable:
+        return as_float64(pt.log(above) < self.log_link(1.0, *params))
+
+    def start(self, eta: TensorVariable, *shape: TensorVariable) -> TensorVariable:
+        return eta > 0
+
+
+class Probit(BinaryLaw):
+    r"""A binary outcome with :math:`P(y = 1) = \Phi(\eta)`.
+
+    Unlike ``pm.Bernoulli(p=pm.math.invprobit(eta))``, it never forms the probability, which rounds
+    to 1 beyond :math:`\eta = 8.3`. So separated data and unscaled predictors give right answers.
+
+    Parameters
+    ----------
+    eta : tensor_like of float
+        The linear predictor.
+    """
+
+    @classmethod
+    def resolve(cls, eta: Any) -> tuple[Self, dict[str, Any]]:
+        return cls.family(), {"eta": as_parameter("eta", eta)}
+
+    def log_link(self, sign: Any, eta: TensorVariable) -> TensorVariable:
+        return log_ndtr(sign * eta)
+
+
+class SkewProbit(BinaryLaw):
+    r"""A binary outcome with :math:`P(y = 1) = F(\eta)`, for a skew-normal CDF :math:`F`.
+
+    :math:`F` has mean 0 and variance 1 for every shape, so the shape does not trade off against
+    the intercept or the slopes, and the coefficients are on the probit's scale.
+
+    Parameters
+    ----------
+    eta : tensor_like of float
+        The linear predictor.
+    alpha : tensor_like of float
+        The shape; 0 gives the probit. If it is positive, the probability leaves 0 more abruptly
+        than it approaches 1.
+    """
+
+    @classmethod
+    def resolve(cls, eta: Any, alpha: Any) -> tuple[Self, dict[str, Any]]:
+        return cls.family(), {"eta": as_parameter("eta", eta), "alpha": as_parameter("alpha", alpha)}
+
+    def log_link(self, sign: Any, eta: TensorVariable, alpha: TensorVariable) -> TensorVariable:
+        mean, sd = skew_normal.mean_and_sd(alpha)
+        return skew_normal.log_cdf(sign * opaque(mean + sd * eta), sign * alpha)
+
+
+# The first terms in 1/nu of the ratio of the t's quantile to the normal's, at Phi(1.5).
+_ROBIT_SCALE = [1, (1.5**2 + 1) / 4, (5 * 1.5**4 + 16 * 1.5**2 + 3) / 96]
+
+
+class Robit(BinaryLaw):
+    r"""A binary outcome with :math:`P(y = 1) = T_\nu(s_\nu \eta)`, for a Student-t CDF :math:`T_\nu`.
+
+    The factor :math:`s_\nu = 1 + 13/(16\nu) + 343/(512\nu^2)` makes the curve cross the probit's
+    near :math:`\eta = \pm 1.5` for every :math:`\nu`. So :math:`\nu` changes the tails without
+    trading off against the slopes, and the coefficients are on the probit's scale.
+
+    Parameters
+    ----------
+    eta : tensor_like of float
+        The linear predictor.
+    nu : tensor_like of float
+        The degrees of freedom. The link tends to the probit as they grow.
+    """
+
+    @classmethod
+    def resolve(cls, eta: Any, nu: Any) -> tuple[Self, dict[str, Any]]:
+        return cls.family(), {"eta": as_parameter("eta", eta), "nu": as_parameter("nu", nu, lower=0)}
+
+    def log_link(self, sign: Any, eta: TensorVariable, nu: TensorVariable) -> TensorVariable:
+        return student_t.log_cdf(sign * eta * polynomial(1 / nu, _ROBIT_SCALE), nu)
+
+    def checked(self, result: TensorVariable, eta: Any, nu: TensorVariable) -> TensorVariable:
+        return check_parameters(result, nu > 0, msg="nu > 0")
