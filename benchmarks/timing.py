@@ -4,12 +4,16 @@ import os
 import subprocess
 import sys
 import tempfile
+import time
 import timeit
 from collections.abc import Callable
 from functools import partial
 
+import arviz as az
 import numpy as np
+import nutpie
 import pymc as pm
+import xarray as xr
 
 
 def best_times(*calls: Callable[[], object], rounds: int = 15, budget: float = 0.02) -> list[float]:
@@ -54,3 +58,24 @@ def report(
     if at_least is not None:
         verdict = f"target >= {at_least:g}: {'met' if value >= at_least else 'MISSED'}"
     print(f"{label:<68}{value:>9.3g} {unit:<3} {verdict}", flush=True)
+
+
+def min_ess(draws: np.ndarray) -> float:
+    """The smallest bulk effective sample size among draws of shape (chain, draw, quantity)."""
+    return float(az.ess(xr.Dataset({"x": (("chain", "draw", "quantity"), draws)}))["x"].min())
+
+
+def timed(call: Callable[[], object]) -> tuple[object, float]:
+    """The result of a call, and its seconds."""
+    start = time.perf_counter()
+    return call(), time.perf_counter() - start
+
+
+def run_nutpie(compiled, *, draws: int = 1000, chains: int = 4, seed: int = 1, **options):
+    """The posterior and the seconds of a run on one core, with tuning but without compilation."""
+    trace, seconds = timed(
+        lambda: nutpie.sample(
+            compiled, draws=draws, chains=chains, cores=1, seed=seed, progress_bar=False, save_warmup=False, **options
+        )
+    )
+    return trace.posterior, seconds

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
+from numpy.typing import NDArray
 from pytensor.tensor import TensorVariable
 
 from pymc_pcprior.graph.opaque import opaque
@@ -28,3 +29,8 @@ def polynomial(x: TensorVariable, coefficients: Any) -> TensorVariable:
 def log_one_minus_exp(x: TensorVariable) -> TensorVariable:
     """``log(1 - exp(x))`` for ``x < 0``. Unlike ``pt.log1mexp``, it is vectorised under NumPy."""
     return pt.log(-pt.expm1(x))
+
+
+def leading(x: TensorVariable, *arrays: NDArray[np.float64]) -> list[NDArray[np.float64]]:
+    """Shape a rule's nodes and weights to run along a new first axis of ``x``."""
+    return [array.reshape(-1, *[1] * x.ndim) for array in arrays]

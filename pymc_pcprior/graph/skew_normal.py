@@ -5,7 +5,8 @@ import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
 from pymc_pcprior.graph.derivatives import with_derivatives
-from pymc_pcprior.graph.normal import SQRT_2PI, log_ndtr, scaled_tail, tail_integrals
+from pymc_pcprior.graph.normal import log_ndtr, scaled_tail, tail_integrals
+from pymc_pcprior.normal_series import SQRT_2PI
 from pymc_pcprior.graph.opaque import opaque, staged
 from pymc_pcprior.graph.roots import increasing_root
 

@@ -17,7 +17,7 @@ def _scaled_tail(start: TensorVariable, nu: TensorVariable) -> list[TensorVariab
         jacobian = pt.sqrt(squared)
         return [jacobian, jacobian * (squared - s - 1) / 2]
 
-    return tail_integrals(start, integrands)
+    return tail_integrals(start, integrands, order=24)
 
 
 def log_cdf(x: TensorVariable, nu: TensorVariable) -> TensorVariable:

@@ -91,7 +91,7 @@ class SkewNormal(Law):
 
     def direct(self, *params: TensorVariable) -> tuple[TensorVariable, ...]:
         """Location, scale and shape."""
-        location, scale, shape = params
+        location, scale, shape = map(opaque, params)
         if not self.centred:
             return location, scale, standard.shape_of(shape) if self.by_skewness else shape
         # The centred density is smooth in the skewness, but nearer 0 its gradient would cancel.
@@ -102,8 +102,8 @@ class SkewNormal(Law):
 
     def log_density(self, x: TensorVariable, *params: TensorVariable) -> TensorVariable:
         mu, sigma, alpha = self.direct(*params)
-        precision = opaque(1 / sigma)
-        return standard.log_pdf(opaque((x - mu) * precision), alpha) + pt.log(precision)
+        z = opaque((x - mu) * opaque(1 / sigma))
+        return standard.log_pdf(z, alpha) - opaque(pt.log(sigma))
 
     def log_tail(self, x: TensorVariable, *params: TensorVariable, upper: bool) -> TensorVariable:
         mu, sigma, alpha = self.direct(*params)

@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from pytensor.tensor import TensorVariable
 
 from pymc_pcprior.graph.derivatives import with_derivatives
-from pymc_pcprior.graph.elementary import polynomial
+from pymc_pcprior.graph.elementary import leading, polynomial
 from pymc_pcprior.graph.normal import scaled_tail
 from pymc_pcprior.graph.opaque import opaque, staged
 from pymc_pcprior.graph.skew_normal import delta_of
@@ -44,7 +44,7 @@ _SLOPE_SERIES = _SERIES * np.arange(1, 5)
 
 def skew_normal_distance(alpha: TensorVariable) -> Distance:
     """``sqrt(2 KLD)`` for any shape."""
-    nodes, weights = (array.reshape(-1, *[1] * alpha.ndim) for array in (NODES, WEIGHTS))
+    nodes, weights = leading(alpha, NODES, WEIGHTS)
     delta = opaque(pt.abs(delta_of(alpha)))
     shrink = opaque(delta[None])
     stage = partial(staged, split=alpha.ndim > 0)

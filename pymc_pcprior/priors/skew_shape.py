@@ -4,6 +4,7 @@ import numpy as np
 from pytensor.tensor import TensorVariable
 
 from pymc_pcprior.graph.skew_normal import delta_of, skewness_of
+from pymc_pcprior.priors.quintic_kld import quintic_distance, quintic_peak
 from pymc_pcprior.priors.skew_normal_kld import MAX_DISTANCE, skew_normal_distance
 from pymc_pcprior.priors.pc import Distance, PCPrior
 
@@ -28,6 +29,9 @@ class PCSkewShape(PCPrior):
         The rate. Battagliese and Liseo suggest 0.5 for estimation and 2 for testing.
     threshold, tail_prob : array_like of float, optional
         In place of ``theta``: ``P(|alpha| > threshold) = tail_prob``.
+    kld : {"gauss-hermite", "quintic"}, default "gauss-hermite"
+        The exact divergence, or the paper's polynomial approximation. That one stops growing at
+        ``|alpha| = 3.5``, so its prior has no mass beyond.
 
     Examples
     --------
@@ -44,8 +48,16 @@ class PCSkewShape(PCPrior):
     default = {"theta": 0.5}
     solver_steps = 5
 
-    def distance(self, alpha: TensorVariable) -> Distance:
-        return skew_normal_distance(alpha)
+    def configure(self, *, kld: str = "gauss-hermite") -> None:
+        if kld not in ("gauss-hermite", "quintic"):
+            raise ValueError(f"kld must be 'gauss-hermite' or 'quintic', got {kld!r}.")
+        self.quintic = kld == "quintic"
+        if self.quintic:
+            limit, self.max_distance = quintic_peak()
+            self.support, self.solver_steps = (-limit, limit), 20
+
+    def distance(self, alpha: TensorVariable) -> TensorVariable | Distance:
+        return quintic_distance(alpha) if self.quintic else skew_normal_distance(alpha)
 
     def derived(self, alpha: TensorVariable) -> dict[str, TensorVariable]:
         return {"delta({})": delta_of(alpha), "skewness({})": skewness_of(alpha)}

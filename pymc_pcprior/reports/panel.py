@@ -16,6 +16,23 @@ if TYPE_CHECKING:
 Map = Callable[[Any], NDArray[np.float64]]
 
 
+def new_axes(count: int, given: Any = None) -> NDArray[Any]:
+    """The caller's axes, or else a new figure with this many, three to a row."""
+    import matplotlib.pyplot as plt
+
+    if given is not None:
+        if np.size(given) < count:
+            raise ValueError(f"ax must hold {count} axes, but has {np.size(given)}.")
+        return np.ravel(given)[:count]
+    columns = min(count, 3)
+    rows = -(-count // columns)
+    size = (4.6 * columns, 3.4 * rows)
+    axes = plt.subplots(rows, columns, figsize=size, layout="constrained", squeeze=False)[1].ravel()
+    for unused in axes[count:]:
+        unused.remove()
+    return axes[:count]
+
+
 def _scale(family: Law) -> tuple[Map, Map, str]:
     """The map from a value to its place on the axis, its inverse, and its name."""
     lower, upper = family.support
@@ -35,14 +52,14 @@ def _ticks(forward: Map, backward: Map, low: float, high: float, base: float) ->
     targets = backward(np.linspace(low, high, 60))
     targets = targets[np.isfinite(targets) & (targets != 0)]
     decades = 10.0 ** np.floor(np.log10(np.abs(targets)))
-    candidates = [base]
+    ticks = [base]
     for step in (10, 5, 2, 1, 0.5, 0.1, 0.01):
-        candidates += sorted(set(np.round(targets / (step * decades)) * step * decades), key=abs, reverse=True)
-    ticks: list[float] = []
-    for value in candidates:
-        place = forward(np.float64(value))
-        if low <= place <= high and all(abs(place - forward(np.float64(t))) > (high - low) / 9 for t in ticks):
-            ticks.append(value)
+        if step < 1 and len(ticks) >= 5:
+            break
+        for value in sorted(set(np.round(targets / (step * decades)) * step * decades), key=abs, reverse=True):
+            place = forward(value)
+            if low <= place <= high and np.abs(place - forward(np.array(ticks))).min() > (high - low) / 10:
+                ticks.append(value)
     return sorted(ticks)
 
 
@@ -56,15 +73,14 @@ def draw_panel(
         margin = 0.04 * np.ptp(places)
         limits = forward(np.array(family.support, dtype=float))
         low, high = np.clip([places.min() - margin, places.max() + margin], *limits)
-        for cdf, count, style in [
-            (posterior_cdf, bins, {"label": "posterior", "fill": True, "alpha": 0.6, "color": "C0"}),
-            (prior_cdf, 400, {"label": "prior", "color": "C1", "linewidth": 1.5, "baseline": None}),
-        ]:
-            edges = np.linspace(low, high, count + 1)
-            ax.stairs(np.diff(cdf(backward(edges))) / np.diff(edges), edges, **style)
+        edges = np.linspace(low, high, bins + 1)
+        heights = np.diff(posterior_cdf(backward(edges))) / np.diff(edges)
+        ax.stairs(heights, edges, fill=True, alpha=0.6, color="C0", label="posterior")
+        edges = np.linspace(low, high, 401)
+        heights = np.diff(prior_cdf(backward(edges))) / np.diff(edges)
+        ax.plot((edges[1:] + edges[:-1]) / 2, heights, color="C1", label="prior")
         ticks = _ticks(forward, backward, low, high, family.base)
         ax.set_xticks(forward(np.array(ticks)), [f"{t:.6g}".replace("inf", "\N{INFINITY}") for t in ticks])
     ax.axvline(float(places[-1]), color="0.25", linestyle="--", linewidth=1.2, label="base model")
     ax.set_xlabel(f"{label} ({scale_name} scale)" if scale_name else label, parse_math=False)
     ax.set(yticks=[], ylabel="density")
-    ax.spines[["top", "right"]].set_visible(False)

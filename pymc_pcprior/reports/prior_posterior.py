@@ -12,7 +12,7 @@ from pytensor.compile.mode import Mode
 
 from pymc_pcprior.laws.frozen import FrozenLaw
 from pymc_pcprior.laws.law import Law
-from pymc_pcprior.reports.panel import draw_panel
+from pymc_pcprior.reports.panel import draw_panel, new_axes
 from pymc_pcprior.reports.variables import element_labels, find_priors, posterior_of
 
 if TYPE_CHECKING:
@@ -60,9 +60,7 @@ def plot_prior_posterior(
         raise ValueError("The model has no variable with a PC prior.")
     if count > MAX_PANELS:
         raise ValueError(f"{count} panels are more than {MAX_PANELS}: choose some with var_names or coords.")
-    axes = _grid(count) if ax is None else np.ravel(ax)
-    if axes.size < count:
-        raise ValueError(f"ax must hold {count} axes, but has {axes.size}.")
+    axes = new_axes(count, ax)
 
     free_axes = iter(axes)
     for name, variable in posterior.items():
@@ -80,18 +78,6 @@ def plot_prior_posterior(
             _draw_element(next(free_axes), family, label, np.sort(values), np.unique(setting, axis=1))
     axes[0].legend(frameon=False)
     return axes
-
-
-def _grid(count: int) -> NDArray[Any]:
-    import matplotlib.pyplot as plt
-
-    columns = min(count, 3)
-    rows = -(-count // columns)
-    size = (4.6 * columns, 3.1 * rows)
-    axes = plt.subplots(rows, columns, figsize=size, layout="constrained", squeeze=False)[1].ravel()
-    for unused in axes[count:]:
-        unused.remove()
-    return axes[:count]
 
 
 def _draw_element(ax: Axes, family: Law, label: str, draws: Any, setting: Any) -> None:

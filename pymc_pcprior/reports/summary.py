@@ -4,7 +4,6 @@ import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import arviz as az
 import numpy as np
 import pandas as pd
 import pymc as pm
@@ -70,6 +69,8 @@ def _derived(family: Law, variable: xr.DataArray) -> dict[str, xr.DataArray]:
 
 
 def _table(name: str, variable: xr.DataArray, prob: float) -> pd.DataFrame:
+    import arviz as az  # PyMC 6 does not import it, and it takes a second or two.
+
     draws = variable.values.astype(float)
     tail = (1 - prob) / 2
     levels = {"median": 0.5, f"{100 * tail:g}%": tail, f"{100 * (1 - tail):g}%": 1 - tail}

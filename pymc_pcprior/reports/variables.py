@@ -7,6 +7,7 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 import xarray as xr
+from pymc.util import is_transformed_name
 from pytensor.graph import Variable
 
 from pymc_pcprior.laws.law import Law
@@ -43,13 +44,14 @@ def find_priors(model: pm.Model | None) -> dict[str, ModelPrior]:
 def posterior_of(idata: Any, var_names: str | Sequence[str] | None, coords: Any) -> xr.Dataset:
     """The chosen part of the posterior group, with chain and draw as the last dimensions."""
     posterior = xr.Dataset(idata.posterior.data_vars)
-    if var_names is not None:
-        names = [var_names] if isinstance(var_names, str) else list(var_names)
-        if missing := [name for name in names if name not in posterior]:
-            raise KeyError(f"{missing[0]!r} is not in the posterior, which has {list(posterior)}.")
-        posterior = posterior[names]
+    if var_names is None:  # Some samplers also store the transformed values.
+        var_names = [str(name) for name in posterior if not is_transformed_name(str(name))]
+    names = [var_names] if isinstance(var_names, str) else list(var_names)
+    if missing := [name for name in names if name not in posterior]:
+        raise KeyError(f"{missing[0]!r} is not in the posterior, which has {list(posterior)}.")
+    posterior = posterior[names]
     # Lists keep a dimension that is cut to one label.
-    chosen = {dim: np.atleast_1d(labels) for dim, labels in (coords or {}).items()}
+    chosen = {dim: np.atleast_1d(labels) for dim, labels in (coords or {}).items() if dim in posterior.dims or dim not in idata.posterior.dims}
     return posterior.sel(chosen).transpose(..., "chain", "draw")
 
 

@@ -1,0 +1,1 @@
+"""Bayes factors and posteriors for skewness and tail weight, by numerical integration."""

@@ -1,0 +1,157 @@
+"""The likelihood of the shape alone, with location and scale integrated out."""
+
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import numpy as np
+from scipy.interpolate import make_interp_spline
+
+from pymc_pcprior.exact.errors import ErrorLaw
+from pymc_pcprior.exact.modes import Mode, find_mode, rival_modes
+from pymc_pcprior.exact.proposal import REPLICATES, Points, Proposal, normal_points, weigh
+from pymc_pcprior.exact.regression import Regression
+from pymc_pcprior.kernels.normal import Floats
+
+_FIRST_COUNT = 32
+
+
+@dataclass(frozen=True)
+class Node:
+    """The integral at one shape. It is Laplace's approximation until ``count`` is positive."""
+
+    modes: list[Mode]
+    mixture: list[Proposal]
+    #: The log of the integral, by each copy of the rule.
+    log_copies: Floats
+    #: Points in each copy.
+    count: int = 0
+    efficiency: float = 1.0
+    log_value: float = field(init=False)
+    #: Each copy's relative departure from the mean.
+    departures: Floats = field(init=False)
+
+    def __post_init__(self) -> None:
+        top = self.log_copies.max()
+        copies = np.exp(self.log_copies - top)
+        object.__setattr__(self, "log_value", top + np.log(copies.mean()))
+        object.__setattr__(self, "departures", copies / copies.mean() - 1)
+
+
+class ShapeLikelihood:
+    """The integrated likelihood at a growing set of nodes, and a spline through them."""
+
+    def __init__(self, data: Regression, errors: ErrorLaw, sign: float) -> None:
+        self.data, self.errors = data, errors
+        #: A node at ``u`` holds the shape ``sign * shape(u)`` of the signed residuals.
+        self.sign = sign
+        paths = [sign * path + 0.0 for path in errors.paths(data.n)]
+        self.base = float(paths[0][0])
+        least_squares = Mode(np.zeros(data.p), 1.0, np.empty(0), 0.0)
+        modes = {u: [mode] for path in paths for u, mode in self._follow(path, least_squares)}
+        # A Student-t sample with unknown scale has one mode (Kent and Tyler, 1991), but not so a regression.
+        if not errors.log_concave and data.p and (data.has_predictors or not data.free_scale):
+            [path] = paths
+            for rival in rival_modes(data, errors, self.shape(path[-1]), modes[path[-1]][0]):
+                for u, mode in self._follow(path[::-1], rival):
+                    modes[u].append(mode)
+        self.nodes = {u: self._laplace(found) for u, found in modes.items()}
+        # Laplace's method underrates a cliff by a factor that grows with the dimension.
+        floor = max(node.log_value for node in self.nodes.values()) - 25 - 4 * data.dimension
+        for u, node in list(self.nodes.items()):
+            if node.log_value > floor or u == self.base:
+                self.sharpen(u)
+
+    def copy(self) -> Self:
+        duplicate = object.__new__(type(self))
+        vars(duplicate).update(vars(self), nodes=dict(self.nodes))
+        return duplicate
+
+    def shape(self, u: float | Floats) -> Floats:
+        """The shape of the signed residuals at a coordinate."""
+        return self.sign * self.errors.shape(np.asarray(u))
+
+    def _follow(self, path: Floats, mode: Mode) -> list[tuple[float, Mode]]:
+        found = []
+        for u in path:
+            mode = find_mode(self.data, self.errors, float(self.shape(u)), mode.b, mode.precision)
+            found.append((float(u), mode))
+        return found
+
+    def _laplace(self, modes: list[Mode]) -> Node:
+        log_mass = max(mode.log_mass for mode in modes)
+        return Node(modes, [Proposal.at_mode(mode) for mode in modes], np.full(REPLICATES, log_mass))
+
+    def _inner_neighbour(self, u: float) -> Node:
+        towards_base = [v for v in self.nodes if (v - u) * (self.base - u) > 0] or [u]
+        return self.nodes[min(towards_base, key=lambda v: abs(v - u))]
+
+    def add(self, u: float) -> None:
+        """Add a node between two others."""
+        nearest = sorted(self.nodes, key=lambda v: (abs(v - u), v))[0]
+        modes = [self._follow(np.array([u]), mode)[0][1] for mode in self.nodes[nearest].modes]
+        self.nodes[u] = self._laplace(modes)
+        self.sharpen(u)
+
+    def sharpen(self, u: float) -> None:
+        """Integrate at a node for the first time, or with four times the points."""
+        node = self.nodes[u]
+        if not self.data.dimension:
+            self.nodes[u] = replace(node, count=_FIRST_COUNT)
+            return
+        best, points, weights = self._integrate(u, node, node.mixture, 4 * node.count or _FIRST_COUNT)
+        if not node.count and best.efficiency < 0.3:
+            trial = self._integrate(u, node, self._inner_neighbour(u).mixture, best.count)
+            best, points, weights = max(trial, (best, points, weights), key=lambda t: t[0].log_value + np.log(t[0].efficiency))
+        for _ in range(4):
+            if best.efficiency > 0.7 / len(node.mixture):
+                break
+            mixture = [
+                proposal.adapted(Points(*(field[k] for field in points)), weights[k]) if weights[k].sum() > 1e-6 else proposal
+                for k, proposal in enumerate(best.mixture)
+            ]
+            trial, points, weights = self._integrate(u, node, mixture, best.count)
+            gain = trial.efficiency / best.efficiency
+            if gain > 1 or best.efficiency < 0.05:
+                best = trial
+            if gain < 1.2 and best.efficiency >= 0.05:
+                break
+        self.nodes[u] = best
+
+    def _integrate(self, u: float, node: Node, mixture: list[Proposal], count: int) -> tuple[Node, Points, Floats]:
+        normal = normal_points(self.data.dimension, count)
+        points, log_weights = weigh(self.data, self.errors, self.shape(u), mixture, normal)
+        top = log_weights.max()
+        weights = np.exp(log_weights - top)
+        copies = weights.mean(0).reshape(REPLICATES, count).mean(1)
+        efficiency = weights.mean() ** 2 / np.mean(weights**2)
+        return Node(node.modes, mixture, top + np.log(copies + 1e-300), count, efficiency), points, weights
+
+    def table(self) -> tuple[Floats, list[Node]]:
+        """The nodes in order."""
+        places = sorted(self.nodes)
+        return np.array(places), [self.nodes[u] for u in places]
+
+    def log_ratio(self, u: Floats, degree: int = 5) -> Floats:
+        """The log-likelihood relative to the normal's. It is constant beyond the last node."""
+        places, nodes = self.table()
+        values = np.array([node.log_value for node in nodes])
+        top = values.max()
+        # Compressed, because a spline through values that fall by millions would ring.
+        spline = make_interp_spline(places, np.arcsinh((values - top) / 50), k=degree)
+        compressed = spline(np.clip(u, places[0], places[-1]))
+        return 50 * np.sinh(compressed.clip(-100, 100)) + (top - self.nodes[self.base].log_value)
+
+    def mixture_at(self, u: Floats, left: int) -> list[Proposal]:
+        """Proposals for shapes that lie between the node at position ``left`` and the next."""
+        places, nodes = self.table()
+        u = np.clip(u, places[0], places[-1])
+        share = (u - places[left]) / (places[left + 1] - places[left])
+        mixture = []
+        for k, ends in enumerate(zip(nodes[left].mixture, nodes[left + 1].mixture, strict=True)):
+            fields = [low + np.multiply.outer(share, high - low) for low, high in zip(*ends, strict=True)]
+            # With much data the centre moves by many widths between nodes, along a curve.
+            centres = np.array([np.append(node.modes[k].b, np.log(node.modes[k].precision)) for node in nodes])
+            chord = centres[left] + np.outer(share, centres[left + 1] - centres[left])
+            bow = make_interp_spline(places, centres, k=3)(u) - chord if len(nodes[0].modes) == 1 else 0 * chord
+            mixture.append(Proposal(fields[0] + bow[:, :-1], fields[1] + bow[:, -1:], *fields[2:]))
+        return mixture

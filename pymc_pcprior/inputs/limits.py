@@ -1,0 +1,20 @@
+"""Sizes that are refused before any work starts."""
+
+from numbers import Integral
+from typing import Any
+
+import psutil
+
+
+def check_count(count: Any, name: str = "draws") -> int:
+    """Return a positive whole number, or refuse."""
+    if not isinstance(count, Integral) or count < 1:
+        raise ValueError(f"{name} must be a whole number of at least 1, got {count!r}.")
+    return int(count)
+
+
+def check_memory(n_floats: float, what: str, advice: str = "Ask for fewer.") -> None:
+    """Refuse a job that needs more memory than is free."""
+    needed = 8 * n_floats
+    if needed > 2**27 and needed > (free := psutil.virtual_memory().available):
+        raise MemoryError(f"The {what} would need {needed / 1e9:.3g} GB, and {free / 1e9:.3g} GB are free. {advice}")

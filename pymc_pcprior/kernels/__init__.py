@@ -1,0 +1,1 @@
+"""Numba loops for the fits that do not go through PyTensor. They are compiled once and cached."""

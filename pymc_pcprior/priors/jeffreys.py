@@ -1,0 +1,88 @@
+"""Jeffreys' prior for the shape of a skew-normal."""
+
+from functools import cached_property
+
+import numpy as np
+import pytensor.tensor as pt
+from pytensor.tensor import TensorVariable
+
+from pymc_pcprior.graph.derivatives import with_derivatives
+from pymc_pcprior.graph.elementary import as_float64, leading
+from pymc_pcprior.graph.normal import scaled_tail
+from pymc_pcprior.graph.numpy_function import numpy_function
+from pymc_pcprior.graph.roots import increasing_root
+from pymc_pcprior.graph.skew_normal import delta_of
+from pymc_pcprior.laws.law import Law
+from pymc_pcprior.priors.skew_normal_kld import NODES, WEIGHTS
+from pymc_pcprior.priors.skew_shape import PCSkewShape
+
+_POINTS, _POINT_WEIGHTS = np.polynomial.legendre.leggauss(20)
+
+
+class JeffreysSkewShape(Law):
+    r"""Jeffreys' prior for the shape of a skew-normal with known location and scale.
+
+    .. math:: \pi(\alpha)^2 \propto \int 2 x^2 \phi(x) \frac{\phi(\alpha x)^2}{\Phi(\alpha x)} \, dx
+
+    It is proper (Liseo and Loperfido, 2006), with tails like :math:`|\alpha|^{-3/2}`: heavier than
+    those of :class:`PCSkewShape`.
+
+    Parameters
+    ----------
+    approximate : bool, default False
+        Use the Student t with 1/2 degree of freedom and scale :math:`\pi/2` in its place.
+    """
+
+    parameter = "alpha"
+    base = 0.0
+    derived = PCSkewShape.derived
+
+    # With alpha = width / tan(angle), both forms have the density
+    # `profile(cos(angle)) / sqrt(sin(angle))` in the angle, for a smooth profile.
+
+    def configure(self, *, approximate: bool = False) -> None:
+        self.approximate = approximate
+        self.width = np.pi / np.sqrt(8) if approximate else 1.0
+
+    def _profile(self, delta: TensorVariable) -> TensorVariable:
+        if self.approximate:
+            return 1 + 0 * delta
+        nodes, weights = leading(delta, NODES, WEIGHTS)
+        t = delta * nodes
+        tail = scaled_tail(pt.where(t < 0, -t, t), limit=NODES[-1])
+        return pt.sqrt((weights * nodes**2 / (tail * (1 - tail * pt.exp(-t * t / 2)))).sum(0))
+
+    def _density_in_root_angle(self, root: TensorVariable) -> TensorVariable:
+        angle = root**2 + 1e-300
+        return 2 * self._profile(pt.cos(angle)) * pt.sqrt(angle / pt.sin(angle))
+
+    def _mass_beyond(self, root: TensorVariable) -> TensorVariable:
+        """The unnormalised mass of the angles below ``root**2``."""
+        points, weights = leading(root, (_POINTS + 1) / 2, _POINT_WEIGHTS / 2)
+        return root * (weights * self._density_in_root_angle(root * points)).sum(0)
+
+    @cached_property
+    def _total(self) -> float:
+        return 2 * float(numpy_function(self._mass_beyond, 1)(np.sqrt(np.pi / 2)))
+
+    def log_density(self, x: TensorVariable) -> TensorVariable:
+        ratio = x / self.width
+        large = pt.maximum(pt.abs(ratio), 2.0**30)
+        small = pt.minimum(pt.abs(ratio), 2.0**30)
+        log_secant = pt.log1p(small**2) / 2 + pt.log(large / 2.0**30)
+        return pt.log(self._profile(delta_of(ratio)) / (self._total * self.width)) - 1.5 * log_secant
+
+    def log_tail(self, x: TensorVariable, *, upper: bool) -> TensorVariable:
+        angle = pt.arctan2(as_float64(self.width), pt.where(x < 0, -x, x))
+        beyond = self._mass_beyond(pt.sqrt(angle)) / self._total
+        return pt.where(pt.eq(x >= 0, upper * 1), pt.log(beyond), pt.log1p(-beyond))
+
+    def quantile(self, below: TensorVariable, above: TensorVariable) -> TensorVariable:
+        def residual_and_slope(root: TensorVariable, mass: TensorVariable) -> tuple[TensorVariable, TensorVariable]:
+            return self._mass_beyond(root) - mass, self._density_in_root_angle(root)
+
+        mass = pt.minimum(below, above) * self._total
+        start = mass * (np.sqrt(2 * np.pi) / self._total)
+        root = increasing_root(residual_and_slope, start, [mass], limit=1.3, n_steps=5)
+        root = with_derivatives(root, (mass, 1 / self._density_in_root_angle(root)))
+        return pt.sign(below - above) * self.width / pt.tan(root**2)

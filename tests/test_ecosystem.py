@@ -1,0 +1,88 @@
+import subprocess
+import sys
+
+import arviz as az
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pytest
+from scipy import stats
+
+import pymc_pcprior as pcp
+from tests.helpers import assert_follows, sample
+
+OPTIONS = {"draws": 400, "tune": 400, "chains": 2, "cores": 1, "random_seed": 1, "progressbar": False}
+
+
+@pytest.fixture(scope="module")
+def data():
+    x = np.random.default_rng(1).normal(size=300)
+    errors = stats.skewnorm(5)
+    return pd.DataFrame({"x": x, "y": 1000 + 50 * x + 100 * (errors.rvs(300, random_state=2) - errors.mean())})
+
+
+def test_bambi_family_fits_and_predicts(data):
+    import bambi as bmb
+
+    from pymc_pcprior.bambi import skew_normal_family
+
+    model = bmb.Model("y ~ x", data, family=skew_normal_family())
+    idata = model.fit(**OPTIONS)
+    table = pcp.summary(idata, model.backend.model)
+    assert table.loc["alpha", "2.5%"] > 2
+    assert table.loc["sigma", "median"] == pytest.approx(100 * stats.skewnorm(5).std(), rel=0.1)
+    model.predict(idata, kind="response", data=pd.DataFrame({"x": np.full(20, 2.0)}))
+    predicted = idata.posterior_predictive["y"].values.ravel()
+    assert predicted.mean() == pytest.approx(1100, abs=15)
+    assert stats.skew(predicted) > 0.6
+
+
+def test_bambi_takes_the_priors(data):
+    import bambi as bmb
+
+    from pymc_pcprior.bambi import prior
+
+    model = bmb.Model("y ~ x", data, family="t", priors={"nu": prior(pcp.PCStudentDF, theta=3.0)})
+    model.build()
+    assert_follows(pm.draw(model.backend.model["nu"], 1000, random_seed=1), pcp.PCStudentDF.frozen(3).cdf, 0.06)
+
+
+@pytest.mark.parametrize("xdist", [False, True])
+@pytest.mark.filterwarnings("ignore:.*experimental")
+def test_pymc_extras_composes_the_priors(xdist):
+    extras = pytest.importorskip("pymc_extras.prior")
+    from pymc_pcprior.extras import Prior
+
+    nu = Prior(pcp.PCStudentDF, theta=extras.Prior("Normal", mu=3.0, sigma=1e-6), dims="group")
+    with pm.Model(coords={"group": range(1000)}) as model:
+        extras.Prior("StudentT", nu=nu, mu=0.0, sigma=1.0, dims="group").create_variable("x", xdist=xdist)
+    assert_follows(pm.draw(model["x_nu"], random_seed=1), pcp.PCStudentDF.frozen(3).cdf, 0.06)
+
+
+def test_loo_compare_and_prior_sensitivity(data):
+    y = (data["y"] - 1000 - 50 * data["x"]).to_numpy() / 100
+    fits = {}
+    for name, theta in {"free": 0.5, "shrunk": 100.0}.items():
+        with pm.Model():
+            mean, sd = pm.Normal("mean"), pm.HalfNormal("sd")
+            pcp.SkewNormal("y", mean=mean, sd=sd, alpha=pcp.PCSkewShape("alpha", theta), observed=y)
+            fits[name] = sample()
+            pm.compute_log_likelihood(fits[name], progressbar=False)
+            pm.stats.compute_log_prior(fits[name], progressbar=False)
+    assert list(az.compare(fits).index) == ["free", "shrunk"]
+    assert az.loo(fits["free"], pointwise=True).pareto_k.max() < 0.7
+    sensitivity = az.psens if az.__version__.startswith("0.") else az.psense
+    free, shrunk = (sensitivity(fit)["alpha"].item() for fit in fits.values())
+    assert shrunk > max(free, 0.05)
+
+
+def test_import_loads_no_optional_package_and_patches_nothing():
+    code = """
+import sys, pymc
+before = dict(vars(pymc)), set(sys.modules)
+import pymc_pcprior
+assert all(vars(pymc)[name] is value for name, value in before[0].items())
+assert not [name for name in vars(pymc) if name.startswith("PC")]
+assert not {"bambi", "pymc_extras", "jax", "dask", "polars"} & (set(sys.modules) - before[1])
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)
