@@ -4,7 +4,7 @@ import numpy as np
 
 from pymc_pcprior.exact.likelihood import ShapeLikelihood
 from pymc_pcprior.exact.posterior import ShapePosterior
-from pymc_pcprior.exact.proposal import weigh
+from pymc_pcprior.exact.weights import weigh
 from pymc_pcprior.kernels.normal import Floats
 
 _BATCH = 8192

@@ -7,12 +7,13 @@ import numpy as np
 from scipy.interpolate import make_interp_spline
 
 from pymc_pcprior.exact.errors import ErrorLaw
+from pymc_pcprior.exact.weights import weigh
 from pymc_pcprior.exact.modes import Mode, find_mode, rival_modes
-from pymc_pcprior.exact.proposal import REPLICATES, Points, Proposal, normal_points, weigh
+from pymc_pcprior.exact.proposal import REPLICATES, Points, Proposal, normal_points, rule_bias
 from pymc_pcprior.exact.regression import Regression
 from pymc_pcprior.kernels.normal import Floats
 
-_FIRST_COUNT = 32
+_FIRST_COUNT = 64
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,8 @@ class ShapeLikelihood:
         self.data, self.errors = data, errors
         #: A node at ``u`` holds the shape ``sign * shape(u)`` of the signed residuals.
         self.sign = sign
+        #: The work done so far, in likelihood terms.
+        self.terms = 0
         paths = [sign * path + 0.0 for path in errors.paths(data.n)]
         self.base = float(paths[0][0])
         least_squares = Mode(np.zeros(data.p), 1.0, np.empty(0), 0.0)
@@ -63,7 +66,7 @@ class ShapeLikelihood:
 
     def copy(self) -> Self:
         duplicate = object.__new__(type(self))
-        vars(duplicate).update(vars(self), nodes=dict(self.nodes))
+        vars(duplicate).update(vars(self), nodes=dict(self.nodes), terms=0)
         return duplicate
 
     def shape(self, u: float | Floats) -> Floats:
@@ -123,6 +126,8 @@ class ShapeLikelihood:
         top = log_weights.max()
         weights = np.exp(log_weights - top)
         copies = weights.mean(0).reshape(REPLICATES, count).mean(1)
+        copies /= rule_bias(self.data.dimension, count, mixture[0].stretch.item())
+        self.terms += weights.size * (self.data.n + 20 * self.data.dimension)
         efficiency = weights.mean() ** 2 / np.mean(weights**2)
         return Node(node.modes, mixture, top + np.log(copies + 1e-300), count, efficiency), points, weights
 
@@ -150,7 +155,8 @@ class ShapeLikelihood:
         for k, ends in enumerate(zip(nodes[left].mixture, nodes[left + 1].mixture, strict=True)):
             fields = [low + np.multiply.outer(share, high - low) for low, high in zip(*ends, strict=True)]
             # With much data the centre moves by many widths between nodes, along a curve.
-            centres = np.array([np.append(node.modes[k].b, np.log(node.modes[k].precision)) for node in nodes])
+            modes = [node.modes[k] for node in nodes]
+            centres = np.array([np.append(mode.b, np.log(mode.precision)) for mode in modes])
             chord = centres[left] + np.outer(share, centres[left + 1] - centres[left])
             bow = make_interp_spline(places, centres, k=3)(u) - chord if len(nodes[0].modes) == 1 else 0 * chord
             mixture.append(Proposal(fields[0] + bow[:, :-1], fields[1] + bow[:, -1:], *fields[2:]))

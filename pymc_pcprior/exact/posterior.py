@@ -13,8 +13,8 @@ from pymc_pcprior.kernels.normal import Floats
 _TARGET_ERROR = 2.5e-4
 _MAX_NODES = 200
 _MAX_POINTS = 2**17
-#: Likelihood terms that one node may spend; about a second.
-_MAX_TERMS = 2**30
+#: Likelihood terms after which the error is reported as it stands; a few seconds' worth.
+_MAX_TERMS = 2**31
 _FAR = 70.0
 
 
@@ -83,6 +83,11 @@ class ShapePosterior:
             if len(likelihood.nodes) > n_nodes:
                 grid = _Grid(likelihood, prior, parts)
         self.error += prior_error
+        if self._unresolved > 0.05:
+            raise ValueError(
+                f"X has too many columns ({likelihood.data.p}) for errors this one-sided: the integral "
+                "over its coefficients did not converge. Use fewer, or a PyMC model with the same prior."
+            )
         self._log_prior_mass = grid.log_mass
         self._edges = grid.edges
         self._prior_levels = np.r_[0, np.exp(grid.log_prior).sum(1).cumsum()]
@@ -116,16 +121,25 @@ class ShapePosterior:
         spline_error = total(possible * -np.expm1(-gap))
         # 2.4 standard errors make a 95% bound with 7 degrees of freedom.
         self.error = 2.4 * sampling_error + spline_error.sum()
+        # Very uneven weights err on the low side at every node alike, and their spread hides it.
+        effective = np.array([REPLICATES * node.count * node.efficiency for node in nodes])
+        uneven = np.array([node.efficiency < 0.02 for node in nodes])
+        self.error += 2 * (near[uneven] / np.sqrt(effective[uneven])).sum()
+        # Where a few weights dominate, what was missed may be as much as lies next door.
+        self._unresolved = np.convolve(near, np.ones(3), "same")[uneven & (effective < 10)].sum()
+        self.error += self._unresolved
 
-        resolvable = spline_error[:-1] > 3e-5 + (noise * near)[:-1].clip(min=(noise * near)[1:])
+        nearby_noise = np.convolve(noise, np.ones(6))[3:-3]
+        resolvable = spline_error[:-1] > 3e-5 + nearby_noise * total(mass)[:-1] / 3
         crowded = total(mass)[:-1] > 0.3
         splits = np.flatnonzero(resolvable | crowded) if places.size < _MAX_NODES else []
         rough_nodes = [i for i, node in enumerate(nodes) if not node.count and near[i] > 1e-8]
-        if not len(splits) and not rough_nodes and sampling_error > _TARGET_ERROR:
-            limit = min(_MAX_POINTS, _MAX_TERMS / likelihood.data.n) / (4 * REPLICATES)
-            errors = noise * np.abs(share)
-            worst = np.flatnonzero(errors > max(errors.max() / 3, _TARGET_ERROR / 8))
-            rough_nodes = [i for i in worst if nodes[i].count <= limit]
+        if not len(splits) and not rough_nodes and likelihood.terms < _MAX_TERMS:
+            errors = noise * np.abs(share) * (sampling_error > _TARGET_ERROR)
+            spoils_evidence = errors > max(errors.max() / 3, _TARGET_ERROR / 8)
+            spoils_quantiles = noise * np.sqrt(near) > 2 * _TARGET_ERROR
+            worst = np.flatnonzero(spoils_evidence | spoils_quantiles)
+            rough_nodes = [i for i in worst if REPLICATES * nodes[i].count < _MAX_POINTS]
         for i in rough_nodes:
             likelihood.sharpen(places[i])
         for i in splits:

@@ -1,4 +1,4 @@
-"""Importance sampling of the location and scale."""
+"""The importance proposal for the location and scale."""
 
 from functools import lru_cache
 from typing import NamedTuple, Self
@@ -7,9 +7,7 @@ import numpy as np
 from scipy.special import ndtri
 from scipy.stats import qmc
 
-from pymc_pcprior.exact.errors import ErrorLaw
 from pymc_pcprior.exact.modes import Mode
-from pymc_pcprior.exact.regression import Regression
 from pymc_pcprior.kernels.normal import Floats
 
 #: Independently scrambled copies of the rule. Their spread is its error.
@@ -21,6 +19,16 @@ def normal_points(dimension: int, count: int) -> Floats:
     """Quasi-random normal points of shape (REPLICATES * count, dimension), one copy after another."""
     copies = [qmc.Sobol(dimension, rng=seed).random(count) for seed in range(REPLICATES)]
     return ndtri(np.concatenate(copies) + 2.0**-31)
+
+
+@lru_cache(maxsize=64)
+def rule_bias(dimension: int, count: int, stretch: float) -> Floats:
+    """What each copy of the rule makes of a Gaussian's unit mass: a control variate."""
+    root_cov = np.eye(dimension) * (1 - stretch**2 / 2)
+    proposal = Proposal(np.zeros(dimension), np.zeros(1), root_cov, np.array([stretch]))
+    points, log_density = proposal.place(normal_points(dimension, count))
+    weights = np.exp(-(points.b**2 + np.log(2 * np.pi)).sum(1) / 2 - log_density)
+    return weights.reshape(REPLICATES, count).mean(1)
 
 
 class Points(NamedTuple):
@@ -52,7 +60,7 @@ class Proposal(NamedTuple):
     def place(self, normal: Floats) -> tuple[Points, Floats]:
         """Turn standard normal points into proposals, and return their log-densities too."""
         stretched = np.sinh(self.stretch * normal)
-        local = (self.root_cov @ (stretched / self.stretch)[..., None])[..., 0]
+        local = _apply(self.root_cov, stretched / self.stretch)
         p = self.b.shape[-1]
         log_precision = self.log_precision[..., 0] + local[:, p:].sum(1)
         points = Points(self.b + local[:, :p] * np.exp(-log_precision)[:, None], log_precision)
@@ -60,12 +68,13 @@ class Proposal(NamedTuple):
 
     def log_density(self, points: Points) -> Floats:
         local = self._local(points)
-        stretched = self.stretch * (np.linalg.inv(self.root_cov) @ local[..., None])[..., 0]
+        stretched = self.stretch * _apply(np.linalg.inv(self.root_cov), local)
         return self._log_density(np.arcsinh(stretched) / self.stretch, stretched)
 
     def _log_density(self, normal: Floats, stretched: Floats) -> Floats:
         log_determinant = np.log(np.abs(np.diagonal(self.root_cov, axis1=-2, axis2=-1))).sum(-1)
-        return -(normal**2 + np.log(2 * np.pi * (1 + stretched**2))).sum(1) / 2 - log_determinant
+        terms = normal**2 + np.log(2 * np.pi * (1 + stretched**2))
+        return -np.einsum("ij->i", terms) / 2 - log_determinant
 
     def _local(self, points: Points) -> Floats:
         log_precision = points.log_precision[:, None]
@@ -85,25 +94,5 @@ class Proposal(NamedTuple):
         return type(self)(b, log_precision, np.linalg.cholesky(cov[::-1, ::-1])[::-1, ::-1], stretch)
 
 
-def weigh(
-    data: Regression, errors: ErrorLaw, shape: Floats, mixture: list[Proposal], normal: Floats
-) -> tuple[Points, Floats]:
-    """Points from an equal mixture, and their log importance weights. Axes: component, point."""
-    placed = [proposal.place(normal) for proposal in mixture]
-    shapes = np.broadcast_to(shape, len(normal)).copy()
-    log_weights = []
-    for own, (points, log_density) in enumerate(placed):
-        for other in mixture[:own] + mixture[own + 1 :]:
-            log_density = np.logaddexp(log_density, other.log_density(points))
-        log_weights.append(_log_target(data, errors, shapes, points) - log_density + np.log(len(mixture)))
-    stacked = Points(*(np.stack(field) for field in zip(*(points for points, _ in placed), strict=True)))
-    return stacked, np.stack(log_weights)
-
-
-def _log_target(data: Regression, errors: ErrorLaw, shapes: Floats, points: Points) -> Floats:
-    columns = np.vstack([data.residual, -data.basis.T])
-    factors = np.column_stack([np.ones(len(shapes)), points.b]) * np.exp(points.log_precision)[:, None]
-    rows = max(4, 2**16 // data.n)
-    chunks = (slice(start, start + rows) for start in range(0, len(shapes), rows))
-    likelihood = [errors.log_likelihood(factors[chunk] @ columns, shapes[chunk]) for chunk in chunks]
-    return np.concatenate(likelihood) + (data.n - data.p) * points.log_precision
+def _apply(matrix: Floats, rows: Floats) -> Floats:
+    return rows @ matrix.T if matrix.ndim == 2 else np.einsum("kij,kj->ki", matrix, rows)

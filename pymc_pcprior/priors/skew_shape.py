@@ -31,7 +31,7 @@ class PCSkewShape(PCPrior):
         In place of ``theta``: ``P(|alpha| > threshold) = tail_prob``.
     kld : {"gauss-hermite", "quintic"}, default "gauss-hermite"
         The exact divergence, or the paper's polynomial approximation. That one stops growing at
-        ``|alpha| = 3.5``, so its prior has no mass beyond.
+        ``|alpha| = 3.72``, so its prior has no mass beyond.
 
     Examples
     --------

@@ -55,6 +55,9 @@ FAMILIES = {
     "skew_shape": Family(
         pcp.PCSkewShape, oracles.skew_shape, SHAPES, (5, 0.05), max_distance=lambda: mp.sqrt(mp.log(4))
     ),
+    "skew_shape_quintic": Family(
+        pcp.PCSkewShape, oracles.quintic_skew_shape, [-3, -0.5, 1e-9, 0.1, 1, 2], (1, 0.2), {"kld": "quintic"}, oracles.quintic_peak
+    ),
     "student_df": Family(pcp.PCStudentDF, oracles.student_df, DEGREES, (10, 0.2)),
     "student_df_standardized": Family(
         pcp.PCStudentDF, oracles.standardized_student_df, DEGREES, (10, 0.2), {"standardized": True}

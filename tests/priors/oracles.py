@@ -69,3 +69,23 @@ def pc_law(oracle, x, theta, base, two_sided, max_distance):
         logp = mp.log(share * theta * abs(slope)) - theta * distance
         values = [logp, curvature / slope - theta * slope, *(tails if x < base else tails[::-1])]
         return [float(value) for value in values]
+
+
+@cache
+def quintic_coefficients():
+    """The continuous least-squares quintic through log Phi on [-3, 3]."""
+    with mp.workdps(40):
+        gram = mp.matrix([[mp.quad(lambda x: x ** (i + j), [-3, 3]) for i in range(6)] for j in range(6)])  # noqa: B023
+        return mp.lu_solve(gram, [mp.quad(lambda x: x**i * mp.log(mp.ncdf(x)), [-3, 0, 3]) for i in range(6)])  # noqa: B023
+
+
+@differentiated
+def quintic_skew_shape(alpha):
+    delta, b = alpha / mp.sqrt(1 + alpha**2), mp.sqrt(2 / mp.pi)
+    moments = [b * delta, 1, b * (3 * delta - delta**3), 3, b * (15 * delta - 10 * delta**3 + 3 * delta**5)]
+    return mp.sqrt(2 * sum(quintic_coefficients()[k] * alpha**k * m for k, m in enumerate(moments, 1)))
+
+
+@cache
+def quintic_peak():
+    return quintic_skew_shape(mp.findroot(lambda alpha: quintic_skew_shape(alpha)[1], 3.5))[0]
