@@ -8,6 +8,10 @@ from rich.console import Console
 from rich.progress import Progress
 
 
+#: Seconds before a run counts as long.
+DELAY = 2.0
+
+
 @contextmanager
 def progress_bar(
     label: str, total: float | None, *, show: bool = True, delay: float = 0.0

@@ -8,15 +8,23 @@ import pytensor
 import pytensor.tensor as pt
 from numpy.typing import ArrayLike, NDArray
 from pytensor.compile.mode import Mode
-from pytensor.graph import Constant, Variable
+from pytensor.graph import Apply, Constant, Variable, node_rewriter
 from pytensor.graph.rewriting.basic import MergeOptimizer, SequentialGraphRewriter, in2out
 from pytensor.tensor import TensorVariable
 
 from pymc_pcprior.graph.derivatives import drop_known_derivatives
 from pymc_pcprior.graph.opaque import drop_opaque
 
+
+@node_rewriter([pt.clip])
+def _clip_by_ufuncs(fgraph: Any, node: Apply) -> list[TensorVariable]:
+    # Under NumPy, `clip` runs element by element in Python.
+    x, low, high = node.inputs
+    return [pt.minimum(pt.maximum(x, low), high).astype(node.outputs[0].dtype)]
+
+
 NUMPY_MODE = Mode(
-    "py", SequentialGraphRewriter(in2out(drop_known_derivatives, drop_opaque), MergeOptimizer())
+    "py", SequentialGraphRewriter(in2out(drop_known_derivatives, drop_opaque, _clip_by_ufuncs), MergeOptimizer())
 )
 
 # Small enough that the temporaries of a quadrature rule stay in cache.

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 _NUMERIC_KINDS = {"boolean", "decimal", "empty", "floating", "integer", "mixed-integer-float"}
 _SPELLINGS = {
-    **dict.fromkeys(["0", "0.0", "-1", "-1.0", "f", "false", "n", "no"], 0),
-    **dict.fromkeys(["1", "1.0", "+1", "t", "true", "y", "yes"], 1),
+    **dict.fromkeys(["0", "-0", "-1", "f", "false", "n", "no"], 0),
+    **dict.fromkeys(["1", "+1", "t", "true", "y", "yes"], 1),
 }
 
 
@@ -79,11 +79,11 @@ class Classes(NamedTuple):
 
 
 def _spelling(label: Any) -> str:
-    return str(label).strip().casefold()
+    return str(label).strip().casefold().removesuffix(".0")
 
 
-def class_column(values: Any, name: str = "y") -> Classes:
-    """Code labels in category order, or else sorted. Case and surrounding spaces do not count."""
+def class_column(values: Any, name: str = "y", *, known: list[Any] | None = None) -> Classes:
+    """Code labels as ``known``, or in category order, or sorted. Case and outer spaces do not count."""
     column = as_column(values, name)
     codes, found = pd.factorize(column, sort=True)
     labels = found.tolist()
@@ -93,18 +93,30 @@ def class_column(values: Any, name: str = "y") -> Classes:
         merged, _ = pd.factorize(spellings, sort=not isinstance(column.dtype, pd.CategoricalDtype))
         codes = merged[codes]
         labels = [labels[i].strip() for i in np.unique(merged, return_index=True)[1]]
-    return Classes(codes.astype(np.int64), labels)
+    if known is None:
+        return Classes(codes.astype(np.int64), labels)
+    positions = pd.Index(map(_spelling, known)).get_indexer(list(map(_spelling, labels)))
+    if (positions < 0).any():
+        raise ValueError(f"{name} has the label {labels[positions.argmin()]!r}, but the prior knows only {known}.")
+    return Classes(positions[codes], known)
 
 
-def binary_column(values: Any, name: str = "y", *, any_labels: bool = False) -> Classes:
+def binary_column(values: Any, name: str = "y", *, any_labels: bool = False, known: list[Any] | None = None) -> Classes:
     """Code a binary outcome as 0 and 1.
 
     0/1, -1/1, false/true and no/yes have their usual meanings. With ``any_labels``, the later of
-    any other two labels counts as 1.
+    any other two labels counts as 1, or the second of the ``known`` ones.
     """
+    if known and not {_spelling(label) for label in known} <= _SPELLINGS.keys():
+        return class_column(values, name, known=known)
+    # pandas' checks would take longer than a small fit.
+    if type(values) is np.ndarray and values.ndim == 1 and values.dtype.kind in "biuf":
+        codes = (values == 1).astype(np.int64)
+        if values.size and (codes == values).all():
+            return Classes(codes, [False, True] if values.dtype == bool else [0, 1])
     codes, labels = class_column(values, name)
     meanings = [_SPELLINGS.get(_spelling(label)) for label in labels]
-    three_levels = {"-1", "0"} <= {_spelling(label).removesuffix(".0") for label in labels}
+    three_levels = {"-1", "0"} <= {_spelling(label) for label in labels}
     if None not in meanings and not three_levels:
         shown = dict(zip(meanings, labels, strict=True))
         return Classes(np.array(meanings)[codes], [shown.get(0, 0), shown.get(1, 1)])

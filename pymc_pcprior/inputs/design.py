@@ -1,6 +1,7 @@
 """Design matrices."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from pymc_pcprior.inputs.columns import as_frame, numbers
 INTERCEPT = "intercept"
 
 
-def real_matrix(frame: pd.DataFrame, name: str = "X") -> NDArray[np.float64]:
+def _real_matrix(frame: pd.DataFrame, name: str = "X") -> NDArray[np.float64]:
     """The finite numbers of a table. The result may be a view of it."""
     if all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in set(frame.dtypes)):
         values = frame.to_numpy(dtype=float)
@@ -22,6 +23,21 @@ def real_matrix(frame: pd.DataFrame, name: str = "X") -> NDArray[np.float64]:
     return np.column_stack(columns)
 
 
+def _is_plain(table: Any) -> bool:
+    """Whether it is an array of numbers, for which pandas would take longer than a small fit."""
+    return type(table) is np.ndarray and table.ndim in (1, 2) and table.dtype.kind in "biuf"
+
+
+def _read(X: Any, name: str) -> tuple[NDArray[np.float64], list[str] | None]:
+    """A copy-free view of a table's numbers where possible, and its column names if it has any."""
+    if _is_plain(X) and len(X) and np.isfinite(X.sum()):
+        return X.reshape(len(X), -1).astype(float, copy=False), None
+    frame = as_frame(X, name)
+    if not len(frame):
+        raise ValueError(f"{name} has no rows.")
+    return _real_matrix(frame, name), _column_names(frame)
+
+
 def _column_names(frame: pd.DataFrame) -> list[str] | None:
     numbered = frame.columns.equals(pd.RangeIndex(frame.shape[1]))
     return None if numbered else [str(label) for label in frame.columns]
@@ -29,7 +45,7 @@ def _column_names(frame: pd.DataFrame) -> list[str] | None:
 
 def check_same_rows(X: Any, y: Any, names: tuple[str, str] = ("X", "y")) -> None:
     """Rows pair up by position, so lengths must agree, and so must pandas' row labels."""
-    lengths = [len(as_frame(table, name)) for table, name in zip((X, y), names, strict=True)]
+    lengths = [len(table if _is_plain(table) else as_frame(table, name)) for table, name in zip((X, y), names, strict=True)]
     if lengths[0] != lengths[1]:
         raise ValueError(f"{names[0]} has {lengths[0]} rows, but {names[1]} has {lengths[1]}.")
     if all(isinstance(table, pd.Series | pd.DataFrame) for table in (X, y)) and not X.index.equals(y.index):
@@ -70,11 +86,13 @@ class Columns:
             frame = frame.iloc[:, [position[label] for label in self.given]]
         if frame.shape[1] != width:
             raise ValueError(f"{name} has {frame.shape[1]} columns, but the fit has {width}.")
-        return self.with_intercept(real_matrix(frame, name))
+        return self.with_intercept(_read(frame, name)[0])
 
     def with_intercept(self, values: NDArray[np.float64]) -> NDArray[np.float64]:
-        """Prepend the column of ones, if the design has one added."""
-        return np.insert(values, 0, 1.0, axis=1) if self.added_intercept else values
+        """A copy, which the caller's later changes cannot reach, with any added intercept first."""
+        design = np.ones((len(values), len(self.names)))
+        design[:, int(self.added_intercept) :] = values
+        return design
 
 
 def constant_columns(values: NDArray[np.float64]) -> NDArray[np.intp]:
@@ -85,17 +103,18 @@ def constant_columns(values: NDArray[np.float64]) -> NDArray[np.intp]:
 
 def design_matrix(X: Any, intercept: bool, name: str = "X") -> tuple[NDArray[np.float64], Columns]:
     """Check ``X``, and add an intercept if one is wanted and it has no constant column."""
-    frame = as_frame(X, name)
-    if not len(frame):
-        raise ValueError(f"{name} has no rows.")
-    values = real_matrix(frame, name)
-    given = _column_names(frame)
+    values, given = _read(X, name)
     added = intercept and not constant_columns(values).size
-    names = [INTERCEPT] * added + (given or [f"x{j}" for j in range(values.shape[1])])
+    names = [INTERCEPT] * added + (given or _numbered(values.shape[1]))
     if not names:
         raise ValueError(f"{name} has no columns.")
     columns = Columns(_distinct(names) if given else names, given, added)
     return columns.with_intercept(values), columns
+
+
+@lru_cache(maxsize=4)
+def _numbered(count: int) -> list[str]:
+    return [f"x{j}" for j in range(count)]
 
 
 def _distinct(names: list[str]) -> list[str]:

@@ -12,10 +12,16 @@ _TAIL_SERIES = tuple(tail_series())
 
 
 @scalar
+def scaled_tail(t: float) -> float:
+    """``Phi(-t) exp(t^2 / 2)`` for ``t >= 0``."""
+    u = 1 / (t + SHIFT)
+    return u * horner(u, _TAIL_SERIES)
+
+
+@scalar
 def log_cdf_and_hazard(x: float) -> tuple[float, float]:
     """``log Phi(x)`` and its derivative ``phi(x) / Phi(x)``."""
-    u = 1 / (abs(x) + SHIFT)
-    tail, exponent = u * horner(u, _TAIL_SERIES), x * x / 2
+    tail, exponent = scaled_tail(abs(x)), x * x / 2
     decay = exp(-exponent)
     scaled = tail if x < 0 else 1 - tail * decay
     return log(scaled) - (exponent if x < 0 else 0.0), (1.0 if x < 0 else decay) / (SQRT_2PI * scaled)

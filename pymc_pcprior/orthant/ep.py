@@ -1,0 +1,53 @@
+"""Expectation propagation, with all sites updated at once."""
+
+from collections.abc import Callable
+from operator import methodcaller
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pymc_pcprior.kernels.normal import Floats
+from pymc_pcprior.kernels.sites import largest_move, propagate
+from pymc_pcprior.orthant.latent import Frame, Latent
+from pymc_pcprior.progress import DELAY, progress_bar
+
+
+class Propagated(NamedTuple):
+    frame: Frame
+    precisions: Floats
+    shifts: Floats
+    log_evidence: float
+    iterations: int
+    converged: bool
+
+
+def expectation_propagation(
+    latent: Latent,
+    tolerance: float = 1e-3,
+    *,
+    variances_of: Callable[[Any], Floats] = methodcaller("variances"),
+    show_progress: bool = False,
+    max_iterations: int = 500,
+) -> Propagated:
+    """Sweep until no site's mean or standard deviation moves by ``tolerance`` standard deviations."""
+    precisions, shifts = np.full(latent.size, 2 / np.pi), np.full(latent.size, np.sqrt(2 / np.pi))
+    step, move = 1.0, np.inf
+    previous: tuple[Floats, Floats] | None = None
+    direction = np.zeros(latent.size)
+    with progress_bar("EP", None, show=show_progress, delay=DELAY) as advance:
+        for iteration in range(1, max_iterations + 1):
+            frame = latent.condition(precisions, shifts)
+            variances = variances_of(frame)
+            if previous:
+                last_move, move = move, largest_move(frame.mean, variances, *previous) / step
+                last_direction, direction = direction, frame.mean - previous[0]
+                # Parallel updates overshoot where many sites say the same thing.
+                oscillating = direction @ last_direction < 0 and move > 0.4 * last_move
+                step = max(0.7 * step, 0.05) if oscillating else min(1.1 * step, 1.0)
+            done = move < tolerance or iteration == max_iterations
+            site_terms = propagate(frame.mean, variances, precisions, shifts, 0.0 if done else step)
+            if done:
+                break
+            previous = frame.mean, variances
+            advance(1)
+    return Propagated(frame, precisions, shifts, frame.log_mass + site_terms, iteration, move < tolerance)

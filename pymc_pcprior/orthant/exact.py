@@ -1,0 +1,71 @@
+"""Independent draws from the posterior, with a forecast of what they cost."""
+
+from contextlib import closing
+
+import numpy as np
+
+from pymc_pcprior.kernels.normal import Floats
+from pymc_pcprior.orthant.ep import Propagated
+from pymc_pcprior.orthant.latent import Latent
+from pymc_pcprior.orthant.solution import Settings, Solution
+from pymc_pcprior.orthant.tilting import MAX_DENSE_ROWS, Tilting, can_tilt
+from pymc_pcprior.progress import DELAY, progress_bar
+
+_ALTERNATIVE = "method='auto' switches to MCMC, and method='ep' is a fast approximation."
+
+
+class TooCostlyError(RuntimeError):
+    """The requested draws would take longer than ``max_seconds``."""
+
+
+def _duration(seconds: float) -> str:
+    for unit, length in {"years": 3.156e7, "days": 86400, "hours": 3600, "minutes": 60}.items():
+        if seconds > 2 * length:
+            return f"{seconds / length:.2g} {unit}"
+    return f"{seconds:.2g} seconds"
+
+
+class ExactSolution(Solution):
+    """Nothing is drawn until a draw or a summary is asked for."""
+
+    method = "exact"
+
+    def __init__(self, latent: Latent, settings: Settings, ep: Propagated | None = None) -> None:
+        if not can_tilt(latent):
+            raise TooCostlyError(
+                f"Exact draws are out of reach with {latent.size} latent utilities: beyond "
+                f"{MAX_DENSE_ROWS}, they need a regression with few columns. {_ALTERNATIVE}"
+            )
+        super().__init__(latent, settings, ep)
+        self._tilting = Tilting(latent)
+        self._acceptance = float(np.exp(np.clip(self.ep.log_evidence - self._tilting.log_bound, -600, 0)))
+        #: Roughly the seconds that one draw takes.
+        self.cost = self._tilting.proposal_cost() / self._acceptance
+        self.frame, self.diagnostics = latent.given_utilities, {"acceptance": self._acceptance}
+
+    def check_cost(self, count: int) -> None:
+        """Refuse draws that are forecast to take too long."""
+        if count * self.cost > self.settings.max_seconds:
+            raise TooCostlyError(
+                f"{count} exact draws would take about {_duration(count * self.cost)}, because only "
+                f"{self._acceptance:.1e} of the proposals are accepted; max_seconds is "
+                f"{self.settings.max_seconds:g}. {_ALTERNATIVE}"
+            )
+
+    def new_centres(self, count: int, rng: np.random.Generator, *, reuse: bool = False) -> Floats:
+        self.check_cost(count)
+        size = int(min(self._tilting.factor.batch_size, 1.15 * count / self._acceptance + 16))
+        parts, accepted, proposed = [], 0, 0
+        batches = self._tilting.batches(size, rng, threaded=count * self.cost > 0.1)
+        with progress_bar("Exact draws", count, show=self.settings.progressbar, delay=DELAY) as advance, closing(batches):
+            while accepted < count:
+                utilities = next(batches)[:, : count - accepted]
+                accepted, proposed = accepted + utilities.shape[1], proposed + size
+                if utilities.size:
+                    parts.append(self.latent.centres(utilities))
+                advance(utilities.shape[1])
+                # The forecast rests on EP. If it proves far too hopeful, revise it and check again.
+                if proposed * self._acceptance > 4 * (accepted + 10):
+                    self.cost, self._acceptance = 4 * self.cost, self._acceptance / 4
+                    self.check_cost(count)
+        return np.hstack(parts)

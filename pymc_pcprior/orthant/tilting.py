@@ -1,0 +1,71 @@
+"""Exact draws of the utilities by minimax tilting (Botev, 2017), with early rejection."""
+
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+
+import numpy as np
+from threadpoolctl import ThreadpoolController
+
+from pymc_pcprior.kernels.normal import Floats, log_cdf_terms
+from pymc_pcprior.orthant.latent import Latent
+from pymc_pcprior.orthant.sequential import OrderedFactor, Rules
+from pymc_pcprior.orthant.stationary import maximise
+
+#: Rows, unless the covariance has low rank; and rows times columns if it has.
+MAX_DENSE_ROWS, MAX_LOW_RANK_ENTRIES = 3000, 5_000_000
+
+
+def can_tilt(latent: Latent) -> bool:
+    """Whether the set-up takes seconds at most."""
+    return latent.size <= MAX_DENSE_ROWS or (latent.low_rank and latent.factor.size <= MAX_LOW_RANK_ENTRIES)
+
+
+class Tilting:
+    """A proposal whose weights, divided by ``exp(log_bound)``, are at most 1.
+
+    Each term of the log weight is ``log Phi`` less its tangent at the saddle point. By concavity
+    that is never positive, whether or not the saddle point was found accurately.
+    """
+
+    def __init__(self, latent: Latent) -> None:
+        self.factor = factor = OrderedFactor(latent.mean, latent.factor, latent.low_rank)
+        self._unsort = np.argsort(factor.order)
+        saddle = maximise(latent, factor.sds[self._unsort]).margins[factor.order]
+        log_masses, hazards, _ = log_cdf_terms(saddle)
+        tilt = factor.felt_later(hazards)
+        offset = latent.mean[factor.order] / factor.sds + tilt
+        intercepts = log_masses - hazards * saddle
+        self.log_bound = float(intercepts.sum() + hazards @ offset + tilt @ tilt / 2)
+        self._rules = Rules(offset, shift=tilt, constant=-intercepts, linear=-hazards).table()
+
+    def log_weights(self, count: int, rng: np.random.Generator) -> tuple[Floats, float]:
+        """Importance weights whose mean is the evidence, and their cost."""
+        result = self.factor.run(self._rules, count, rng, reject=False)
+        return result.log_weights + self.log_bound, result.cost
+
+    def proposal_cost(self) -> float:
+        """Roughly the seconds that one proposal takes, given that most are dropped early."""
+        count = min(self.factor.batch_size, 256)
+        return self.factor.run(self._rules, count, np.random.default_rng(0), reject=True).cost / count
+
+    def batches(self, size: int, rng: np.random.Generator, threaded: bool) -> Iterator[Floats]:
+        """The accepted utilities of one batch of proposals after another.
+
+        With ``threaded``, they use as many threads as BLAS may. The draws do not depend on that.
+        """
+
+        def accepted(generator: np.random.Generator) -> Floats:
+            excess = self.factor.run(self._rules, size, generator, reject=True).excess
+            return (excess * self.factor.sds[:, None])[self._unsort]
+
+        root = np.random.default_rng(rng.integers(2**63))
+        with ExitStack() as stack:
+            run, ahead = map, 1
+            if threaded:
+                blas = ThreadpoolController().select(user_api="blas")
+                threads = min(max([1, *(library["num_threads"] for library in blas.info())]), 8)
+                stack.enter_context(blas.limit(limits=1))
+                run, ahead = stack.enter_context(ThreadPoolExecutor(threads)).map, 4 * threads  # type: ignore[assignment]
+            while True:
+                yield from run(accepted, root.spawn(ahead))

@@ -1,0 +1,26 @@
+"""Bayesian probit models through the unified skew-normal, without a PyMC model."""
+
+from pymc_pcprior.orthant.exact import TooCostlyError
+from pymc_pcprior.orthant.sun import SUN
+from pymc_pcprior.probit.dynamic import DynamicPosterior, fit_dynamic
+from pymc_pcprior.probit.gp import GPPosterior, fit_gp
+from pymc_pcprior.probit.multinomial import MultinomialPosterior, fit_multinomial
+from pymc_pcprior.probit.multivariate import MultivariatePosterior, fit_multivariate
+from pymc_pcprior.probit.posterior import Posterior
+from pymc_pcprior.probit.regression import RegressionPosterior, fit
+
+__all__ = [
+    "SUN",
+    "DynamicPosterior",
+    "GPPosterior",
+    "MultinomialPosterior",
+    "MultivariatePosterior",
+    "Posterior",
+    "RegressionPosterior",
+    "TooCostlyError",
+    "fit",
+    "fit_dynamic",
+    "fit_gp",
+    "fit_multinomial",
+    "fit_multivariate",
+]

@@ -1,0 +1,137 @@
+"""Gaussian-process classification (Cao, Durante and Genton, 2022)."""
+
+from typing import Any
+
+import numpy as np
+import pytensor
+import pytensor.tensor as pt
+from pymc.pytensorf import rvs_in_graph
+
+from pymc_pcprior.graph.numpy_function import NUMPY_MODE
+from pymc_pcprior.inputs.columns import as_frame, binary_column
+from pymc_pcprior.inputs.design import Columns, check_same_rows, design_matrix
+from pymc_pcprior.inputs.limits import check_count, check_memory
+from pymc_pcprior.kernels.normal import Floats
+from pymc_pcprior.orthant.coefficients import Basis, pivoted_root, solve_pivots
+from pymc_pcprior.orthant.linear import LinearLatent
+from pymc_pcprior.orthant.methods import make_settings, solve
+from pymc_pcprior.probit.parts import LinearPart
+from pymc_pcprior.probit.posterior import Posterior
+from pymc_pcprior.probit.prediction import averaged, probability_of_one
+
+MAX_ROWS = 20_000
+
+
+def _evaluate(function: Any, *points: Floats, **keywords: Any) -> Floats:
+    graph = pt.as_tensor(function(*points, **keywords))
+    if rvs_in_graph(graph):
+        raise ValueError("The parameters of cov_func and mean_func must be numbers, not random variables.")
+    values = np.array(pytensor.function([], graph, mode=NUMPY_MODE)(), dtype=float)
+    if not np.isfinite(values).all():
+        raise ValueError("cov_func or mean_func gave values that are not finite.")
+    return values
+
+
+class _Function(Basis):
+    """The latent function, whose state is its whitened value at the pivots of the kernel matrix."""
+
+    def __init__(self, points: Floats, signs: Floats, cov_func: Any, mean_func: Any) -> None:
+        self.cov_func, self._mean_func = cov_func, mean_func
+        gram = _evaluate(cov_func, points)
+        self._root, self._pivots = pivoted_root(gram)
+        if (gram.diagonal() - np.vecdot(self._root, self._root)).min() < -1e-3 * gram.diagonal().max():
+            raise ValueError("cov_func is not positive semi-definite on these points.")
+        self._anchors, self.mean = points[self._pivots], self._mean_at(points)
+        self.unseen_variances = np.zeros(len(points))
+        self.latent = LinearLatent(signs * self.mean, signs[:, None] * self._root)
+
+    def _mean_at(self, points: Floats) -> Floats:
+        return np.zeros(len(points)) if self._mean_func is None else _evaluate(self._mean_func, points)
+
+    def lift(self, states: Floats, which: slice = slice(None)) -> Floats:
+        return self._root[which] @ states
+
+    def at(self, rows: Floats) -> tuple[Floats, Floats, Floats]:
+        seen = solve_pivots(self._root, self._pivots, _evaluate(self.cov_func, rows, self._anchors))
+        unseen = _evaluate(self.cov_func, rows, diag=True) - np.vecdot(seen, seen)
+        # One column is enough for the marginals, which are all that predictions use.
+        return self._mean_at(rows), seen, np.sqrt(unseen.clip(0))[:, None]
+
+
+class GPPosterior(Posterior):
+    """The result of :func:`fit_gp`. Its summaries are of the latent function at the rows of ``X``.
+
+    Attributes
+    ----------
+    classes : list
+        The label that counts as 0, then the one that counts as 1.
+    """
+
+    variable = "f"
+    classes: list[Any]
+    columns: Columns
+    _main: LinearPart
+
+    def predict_proba(self, X: Any) -> Floats:
+        """``P(y = 1)`` at each new point."""
+        return averaged([self._main], self._weights, self.columns.matrix(X), probability_of_one)
+
+    def predict_latent(self, X: Any) -> tuple[Floats, Floats]:
+        """The mean and the standard deviation of the latent function at each new point."""
+
+        def moments(part: LinearPart, points: Floats) -> Floats:
+            means, root = part.predictive(points)
+            return np.column_stack([means.mean(1), np.sqrt(means.var(1) + np.vecdot(root, root))])
+
+        mean, sd = averaged([self._main], self._weights, self.columns.matrix(X), moments).T
+        return mean, sd
+
+    def draw_latent(self, X: Any, draws: int = 1000, random_seed: Any = None) -> Floats:
+        """Joint draws of the latent function at new points, with shape (draws, points)."""
+        points, solution = self.columns.matrix(X), self._main.solution
+        check_memory(len(points) * (8 * len(points) + 3 * check_count(draws)), "draws")
+        rng = self._stream if random_seed is None else np.random.default_rng(random_seed)
+        basis: Any = self._main.basis
+        mean, seen, _ = basis.at(points)
+        unseen = pivoted_root(_evaluate(basis.cov_func, points) - seen @ seen.T)[0]
+        states = solution.states(solution.new_centres(draws, rng), rng)
+        return mean + (seen @ states + unseen @ rng.standard_normal((unseen.shape[1], draws))).T
+
+
+def fit_gp(
+    X: Any,
+    y: Any,
+    cov_func: Any,
+    method: str = "auto",
+    random_seed: Any = None,
+    *,
+    mean_func: Any = None,
+    **options: Any,
+) -> GPPosterior:
+    """Fit ``P(y = 1) = Phi(f(x))``, where ``f`` is a Gaussian process.
+
+    Parameters
+    ----------
+    X : array_like or DataFrame
+        The points, at most 20,000. No intercept is added.
+    cov_func : pm.gp.cov.Covariance
+        Any PyMC covariance function with fixed parameters. Compare choices by ``log_evidence``.
+    mean_func : pm.gp.mean.Mean, optional
+        The prior mean, 0 by default.
+
+    The other arguments are those of :func:`fit`.
+    """
+    settings = make_settings(method, random_seed, **options)
+    check_same_rows(X, y)
+    points, columns = design_matrix(X, intercept=False)
+    outcomes, classes = binary_column(y, any_labels=True)
+    if len(points) > MAX_ROWS:
+        raise ValueError(f"X has {len(points)} rows, and a Gaussian process takes at most {MAX_ROWS}.")
+    if getattr(cov_func, "input_dim", points.shape[1]) != points.shape[1]:
+        raise ValueError(f"cov_func has input_dim = {cov_func.input_dim}, but X has {points.shape[1]} columns.")
+    check_memory(8 * len(points) ** 2, "kernel matrices", "Use fewer rows.")
+    basis = _Function(points, 2.0 * outcomes - 1, cov_func, mean_func)
+    title = f"Gaussian-process probit for P(y = {classes[1]!r}): {len(points)} rows"
+    result = GPPosterior(title, {"row": as_frame(X, "X").index}, [LinearPart(solve(basis.latent, settings), basis)])
+    result.classes, result.columns = classes, columns
+    return result

@@ -1,0 +1,103 @@
+"""One of several classes in each row (Fasano and Durante, 2022)."""
+
+from typing import Any
+
+import numpy as np
+
+from pymc_pcprior.inputs.columns import class_column
+from pymc_pcprior.inputs.limits import check_memory
+from pymc_pcprior.inputs.parameters import by_label, covariance
+from pymc_pcprior.kernels.normal import Floats
+from pymc_pcprior.orthant.coefficients import Constraints
+from pymc_pcprior.orthant.methods import make_settings
+from pymc_pcprior.probit.linear_model import LinearPosterior, read_design
+from pymc_pcprior.probit.parts import LinearPart
+from pymc_pcprior.probit.prediction import orthant_share, stacked, utilities
+
+MAX_CLASSES = 50
+
+
+def _contrasts(size: int) -> Floats:
+    """For each class, the differences between its utility and each other's."""
+    identity = np.eye(size)
+    return np.array([identity[k] - np.delete(identity, k, axis=0) for k in range(size)])
+
+
+class MultinomialPosterior(LinearPosterior):
+    """The result of :func:`fit_multinomial`. Coefficients have shape (classes, columns).
+
+    Attributes
+    ----------
+    classes : list
+        The labels, in the order of the columns of :meth:`predict_proba`.
+    """
+
+    classes: list[Any]
+    cov: Floats
+
+    def predict_proba(self, X: Any) -> Floats:
+        """The probability of each class for each new row."""
+        selection = _selection(self.classes, self.coords["class"])
+
+        def predict(part: LinearPart, design: Floats) -> Floats:
+            means, cov = utilities(part, design, selection, self.cov)
+            shares = np.column_stack([orthant_share(c @ means, c @ cov @ c.T) for c in _contrasts(len(selection))])
+            return shares / shares.sum(1, keepdims=True)
+
+        return self._predict(X, predict)
+
+
+def _selection(classes: list[Any], free: Any) -> Floats:
+    """Picks each class's coefficients from those that are estimated."""
+    return np.eye(len(classes))[:, [label in free for label in classes]]
+
+
+def fit_multinomial(
+    X: Any,
+    y: Any,
+    prior_mean: Any = None,
+    prior_sd: Any = None,
+    method: str = "auto",
+    random_seed: Any = None,
+    *,
+    cov: Any = 1.0,
+    reference: Any = None,
+    prior_cov: Any = None,
+    prior: Any = None,
+    intercept: bool = True,
+    **options: Any,
+) -> MultinomialPosterior:
+    """Fit ``y[i] = argmax_k (X[i] @ beta[k] + error[i, k])``, with ``error[i] ~ N(0, cov)``.
+
+    Parameters
+    ----------
+    y : array_like
+        The labels, of at most 50 classes.
+    cov : array_like, default 1
+        The known covariance of the errors, in the order of the classes.
+    reference : optional
+        A class whose coefficients are fixed at 0, as in Fasano and Durante. By default every class
+        has its own, so that no result depends on how the classes are named or ordered; only their
+        differences are then informed by the data.
+
+    The other arguments are those of :func:`fit`. A prior for one class's coefficients applies to
+    each class independently.
+    """
+    settings = make_settings(method, random_seed, **options)
+    design, columns = read_design(X, y, intercept, prior)
+    codes, classes = class_column(y, known=getattr(prior, "classes", None))
+    if not 2 <= len(classes) <= MAX_CLASSES:
+        raise ValueError(f"y must have from 2 to {MAX_CLASSES} classes, but has {len(classes)}.")
+    if reference is not None and reference not in classes:
+        raise ValueError(f"reference must be one of {classes}, got {reference!r}.")
+    free = [label for label in classes if reference is None or label != reference]
+    cov = covariance("cov", by_label("cov", cov, classes), len(classes))
+    check_memory(3 * design.size * len(classes) ** 2, "fit", "Use fewer rows, columns or classes.")
+    contrasts = _contrasts(len(classes))
+    rows = stacked(design, (contrasts @ _selection(classes, free))[codes])
+    data = Constraints(rows, noise=(contrasts @ cov @ contrasts.mT)[codes])
+    title = f"Multinomial probit: {len(design)} rows, {len(classes)} classes, {design.shape[1]} coefficients each"
+    priors = (prior_mean, prior_sd, prior_cov, prior)
+    result = MultinomialPosterior(title, design, columns, {"class": free}, data, priors, settings)
+    result.classes, result.cov = classes, cov
+    return result

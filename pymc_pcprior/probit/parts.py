@@ -1,0 +1,75 @@
+"""A solution of the core, read as the quantities that a model reports."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from pymc_pcprior.kernels.normal import Floats
+from pymc_pcprior.orthant.coefficients import Basis, pivoted_root
+from pymc_pcprior.orthant.solution import Solution
+
+
+class Part:
+    """The posterior under one Gaussian prior. By itself it reports the core's state."""
+
+    def __init__(self, solution: Solution) -> None:
+        self.solution = solution
+
+    def locate(self, state: Floats) -> Floats:
+        """The mean of the reported quantities, given the state."""
+        return state
+
+    def values(self, states: Floats, rng: np.random.Generator) -> Floats:
+        """Joint draws in rows, given columns of states."""
+        return states.T
+
+    def marginal_values(self, states: Floats, which: slice, rng: np.random.Generator) -> Floats:
+        """Draws, in columns, that need only have the right marginals."""
+        return states[which]
+
+    @cached_property
+    def mean(self) -> Floats:
+        return self.locate(self.solution.centre_moments[0])
+
+    @property
+    def variances(self) -> Floats:
+        raise NotImplementedError
+
+
+class LinearPart(Part):
+    """Quantities that are linear in the state of a ``LinearLatent``."""
+
+    def __init__(self, solution: Solution, basis: Basis) -> None:
+        super().__init__(solution)
+        self.basis = basis
+        frame: Any = solution.frame
+        self._noise_root = frame.state_root if solution.noisy else frame.state_root[:, :0]
+
+    def locate(self, state: Floats) -> Floats:
+        return self.basis.mean + self.basis.lift(state)
+
+    def values(self, states: Floats, rng: np.random.Generator) -> Floats:
+        return self.basis.values(states, rng)
+
+    def marginal_values(self, states: Floats, which: slice, rng: np.random.Generator) -> Floats:
+        values = self.basis.mean[which, None] + self.basis.lift(states, which)
+        unseen = np.sqrt(self.basis.unseen_variances[which, None])
+        return values + unseen * rng.standard_normal(values.shape) if unseen.any() else values
+
+    @cached_property
+    def variances(self) -> Floats:
+        root = self._noise_root
+        if not self.solution.gaussian:
+            root = np.hstack([root, self.solution.centre_moments[1]])
+            cov = root @ root.T
+            sds = np.sqrt(cov.diagonal()) + 1e-300
+            correlation_root = pivoted_root(cov / sds / sds[:, None])[0]
+            root = sds[:, None] * correlation_root
+        lifted = self.basis.lift(root)
+        return self.basis.unseen_variances + np.vecdot(lifted, lifted)
+
+    def predictive(self, rows: Floats) -> tuple[Floats, Floats]:
+        """The law of new linear predictors: a mean for each centre, and a root of the covariance."""
+        mean, seen, unseen = self.basis.at(rows)
+        return mean[:, None] + seen @ self.solution.centres, np.hstack([seen @ self._noise_root, unseen])

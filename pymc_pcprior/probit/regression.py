@@ -1,0 +1,79 @@
+"""Binary probit regression."""
+
+from typing import Any
+
+from pymc_pcprior.inputs.columns import binary_column
+from pymc_pcprior.kernels.normal import Floats
+from pymc_pcprior.orthant.coefficients import Constraints
+from pymc_pcprior.orthant.methods import make_settings
+from pymc_pcprior.probit.linear_model import LinearPosterior, read_design
+from pymc_pcprior.probit.prediction import probability_of_one
+
+
+class RegressionPosterior(LinearPosterior):
+    """The result of :func:`fit`.
+
+    Attributes
+    ----------
+    classes : list
+        The label that counts as 0, then the one that counts as 1.
+    """
+
+    classes: list[Any]
+
+    def predict_proba(self, X: Any) -> Floats:
+        """``P(y = 1)`` for each new row. Named columns are matched by name."""
+        return self._predict(X, probability_of_one)
+
+
+def fit(
+    X: Any,
+    y: Any,
+    prior_mean: Any = None,
+    prior_sd: Any = None,
+    method: str = "auto",
+    random_seed: Any = None,
+    *,
+    prior_cov: Any = None,
+    prior: Any = None,
+    intercept: bool = True,
+    **options: Any,
+) -> RegressionPosterior:
+    """Fit ``P(y = 1) = Phi(X @ beta)``.
+
+    Parameters
+    ----------
+    X : array_like or DataFrame
+        The predictors.
+    y : array_like
+        0 and 1, booleans, -1 and 1, or any two labels.
+    prior_mean, prior_sd : float or array_like, optional
+        A Gaussian prior, used literally, for all the coefficients with the intercept first. By
+        default each slope has mean 0 and standard deviation 2.5 per standard deviation of its
+        column. ``prior_sd="pc"`` puts a PC prior on that 2.5 and integrates it out. A frozen
+        distribution, such as ``pcp.PCSigma.frozen(...)``, does so for a literal common scale.
+    method : str, default "auto"
+        ``"auto"`` gives exact draws where they are affordable, and checked MCMC elsewhere; never
+        an approximation. The others are ``"exact"``, ``"mcmc"``, ``"gibbs"``, and the
+        approximations ``"ep"``, ``"pfm"`` and ``"mf"``.
+    random_seed : int or Generator, optional
+        Makes every draw and summary reproducible.
+    prior_cov : array_like, optional
+        In place of ``prior_sd``: the prior covariance.
+    prior : optional
+        In place of a Gaussian prior: an earlier result, a :class:`SUN`, or
+        ``pcp.SkewNormal.frozen(...)`` for independent skew-normal coefficients.
+    intercept : bool, default True
+        Add an intercept, unless ``X`` has a constant column.
+    **options
+        ``draws=4000``, the draws behind the summaries; ``max_seconds=300``, the forecast time
+        beyond which a run is refused; ``tolerance=1e-3`` for EP; and ``progressbar=True``.
+    """
+    settings = make_settings(method, random_seed, **options)
+    design, columns = read_design(X, y, intercept, prior)
+    outcomes, classes = binary_column(y, any_labels=True, known=getattr(prior, "classes", None))
+    title = f"Probit regression for P(y = {classes[1]!r}): {len(design)} rows, {design.shape[1]} coefficients"
+    data = Constraints(design, signs=2.0 * outcomes - 1)
+    result = RegressionPosterior(title, design, columns, {}, data, (prior_mean, prior_sd, prior_cov, prior), settings)
+    result.classes = classes
+    return result
