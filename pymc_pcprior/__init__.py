@@ -6,32 +6,59 @@ from typing import TYPE_CHECKING, Any
 from pymc_pcprior.likelihoods.binary import Probit, Robit, SkewProbit
 from pymc_pcprior.likelihoods.edge import skew_normal_mean
 from pymc_pcprior.likelihoods.skew_normal import SkewNormal
+from pymc_pcprior.priors.concentration import PCConcentration
+from pymc_pcprior.priors.correlation import PCCorrelation
+from pymc_pcprior.priors.derive import derive_pc_prior
 from pymc_pcprior.priors.distance import Distance
+from pymc_pcprior.priors.icar import icar_structure
 from pymc_pcprior.priors.jeffreys import JeffreysSkewShape
+from pymc_pcprior.priors.lifetime_shape import PCGammaShape, PCWeibullShape
+from pymc_pcprior.priors.negative_binomial import PCNegBinomialAlpha
 from pymc_pcprior.priors.pc import PCPrior
+from pymc_pcprior.priors.scale import PCLengthScale, PCPrecision, PCSigma
 from pymc_pcprior.priors.skew_shape import PCSkewShape
+from pymc_pcprior.priors.skewness import PCSkewness
+from pymc_pcprior.priors.spatial_mixing import PCSpatialMixing
 from pymc_pcprior.priors.student_df import PCStudentDF
+from pymc_pcprior.priors.tail_index import PCTailIndex
 from pymc_pcprior.reports.prior_posterior import plot_prior_posterior
 from pymc_pcprior.reports.summary import summary
 
 if TYPE_CHECKING:
     from pymc_pcprior.exact.fits import fit_skew_normal, fit_student_t
     from pymc_pcprior.exact.simulation import plot_simulation_study, simulation_study
+    from pymc_pcprior.likelihoods.unified_skew_normal import UnifiedSkewNormal
+    from pymc_pcprior.skew_laplace import fit_skew_laplace
 
 __version__ = "0.1.0"
 
 __all__ = [
     "Distance",
     "JeffreysSkewShape",
+    "PCConcentration",
+    "PCCorrelation",
+    "PCGammaShape",
+    "PCLengthScale",
+    "PCNegBinomialAlpha",
+    "PCPrecision",
     "PCPrior",
+    "PCSigma",
     "PCSkewShape",
+    "PCSkewness",
+    "PCSpatialMixing",
     "PCStudentDF",
+    "PCTailIndex",
+    "PCWeibullShape",
     "Probit",
     "Robit",
     "SkewNormal",
     "SkewProbit",
+    "UnifiedSkewNormal",
+    "derive_pc_prior",
+    "fit_skew_laplace",
     "fit_skew_normal",
     "fit_student_t",
+    "icar_structure",
     "plot_prior_posterior",
     "plot_simulation_study",
     "simulation_study",
@@ -41,6 +68,8 @@ __all__ = [
 
 # These need Numba, SciPy and ArviZ, which take seconds to import, so they load on first use.
 _LAZY = {
+    "UnifiedSkewNormal": "likelihoods.unified_skew_normal",
+    "fit_skew_laplace": "skew_laplace",
     "fit_skew_normal": "exact.fits",
     "fit_student_t": "exact.fits",
     "plot_simulation_study": "exact.simulation",

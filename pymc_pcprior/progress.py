@@ -7,7 +7,6 @@ from contextlib import contextmanager
 from rich.console import Console
 from rich.progress import Progress
 
-
 #: Seconds before a run counts as long.
 DELAY = 2.0
 

@@ -64,3 +64,8 @@ def drop_known_derivatives(fgraph: FunctionGraph, node: Apply) -> list[TensorVar
     if value.type.broadcastable != marked.type.broadcastable:
         value = pt.broadcast_arrays(value, *others)[0]
     return [value]
+
+
+def derivative(value: TensorVariable, x: TensorVariable) -> TensorVariable:
+    """The derivative of an elementwise function of ``x``."""
+    return pt.grad(None, x, known_grads={value: pt.ones_like(value)})

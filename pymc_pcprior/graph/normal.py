@@ -1,13 +1,9 @@
 """Tails of the standard normal."""
 
 from collections.abc import Callable
-from functools import cache
 
 import numpy as np
 import pytensor.tensor as pt
-import scipy
-from numpy.polynomial import Chebyshev, Polynomial
-from numpy.typing import NDArray
 from pytensor.tensor import TensorVariable
 
 from pymc_pcprior.graph.derivatives import with_derivatives

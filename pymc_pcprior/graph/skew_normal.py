@@ -6,14 +6,14 @@ from pytensor.tensor import TensorVariable
 
 from pymc_pcprior.graph.derivatives import with_derivatives
 from pymc_pcprior.graph.normal import log_ndtr, scaled_tail, tail_integrals
-from pymc_pcprior.normal_series import SQRT_2PI
 from pymc_pcprior.graph.opaque import opaque, staged
 from pymc_pcprior.graph.roots import increasing_root
+from pymc_pcprior.normal_series import SQRT_2PI
 
 #: The mean of a half-normal.
 B = float(np.sqrt(2 / np.pi))
-_SKEWNESS_FACTOR = (4 - np.pi) / 2
-MAX_SKEWNESS = float(_SKEWNESS_FACTOR * (2 / (np.pi - 2)) ** 1.5)
+SKEWNESS_FACTOR = (4 - np.pi) / 2
+MAX_SKEWNESS = float(SKEWNESS_FACTOR * (2 / (np.pi - 2)) ** 1.5)
 
 
 def delta_of(alpha: TensorVariable) -> TensorVariable:
@@ -31,7 +31,7 @@ def mean_and_sd(alpha: TensorVariable) -> tuple[TensorVariable, TensorVariable]:
 def skewness_of(alpha: TensorVariable) -> TensorVariable:
     """Pearson's skewness."""
     mean, sd = mean_and_sd(alpha)
-    return _SKEWNESS_FACTOR * (mean / sd) ** 3
+    return SKEWNESS_FACTOR * (mean / sd) ** 3
 
 
 def shape_of(skewness: TensorVariable, floor: float = 1e-150) -> TensorVariable:
@@ -41,7 +41,7 @@ def shape_of(skewness: TensorVariable, floor: float = 1e-150) -> TensorVariable:
     """
     sign = pt.where(skewness < 0, -1.0, 1.0)
     size = sign * skewness + pt.where(sign * skewness < floor, np.float64(floor), 0.0)
-    ratio = (size / _SKEWNESS_FACTOR) ** (1 / 3)
+    ratio = (size / SKEWNESS_FACTOR) ** (1 / 3)
     return sign * ratio / pt.sqrt(B**2 - (1 - B**2) * ratio**2)
 
 

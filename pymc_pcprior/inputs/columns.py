@@ -13,14 +13,21 @@ _SPELLINGS = {
 }
 
 
+def _from_polars(column: Any) -> Any:
+    # Polars' own `to_pandas` needs pyarrow. An enum keeps the order of its categories.
+    values = column.to_numpy()
+    return pd.Categorical(values, list(column.dtype.categories)) if str(column.dtype).startswith("Enum") else values
+
+
 def as_frame(table: Any, name: str) -> pd.DataFrame:
     """View a list, an array, or a pandas or polars object as a frame. A vector is one column."""
     if isinstance(table, pd.DataFrame):
         return table
     if isinstance(table, pd.Series):
         return table.to_frame()
-    if hasattr(table, "get_columns"):  # Polars' own `to_pandas` needs pyarrow.
-        return pd.DataFrame({column.name: column.to_numpy() for column in table.get_columns()})
+    if type(table).__module__.startswith("polars"):
+        columns = [table] if hasattr(table, "to_frame") else table.get_columns()
+        return pd.DataFrame({column.name: _from_polars(column) for column in columns})
     if not isinstance(table, dict | list | tuple | pd.api.extensions.ExtensionArray):
         table = np.asanyarray(table)
         if table.ndim not in (1, 2):
@@ -82,10 +89,16 @@ def _spelling(label: Any) -> str:
     return str(label).strip().casefold().removesuffix(".0")
 
 
-def class_column(values: Any, name: str = "y", *, known: list[Any] | None = None) -> Classes:
-    """Code labels as ``known``, or in category order, or sorted. Case and outer spaces do not count."""
+def class_column(values: Any, name: str = "y", *, known: list[Any] | None = None, unseen: bool = False) -> Classes:
+    """Code labels as ``known``, or in category order, or sorted. Case and outer spaces do not count.
+
+    With ``unseen``, declared categories that never occur are classes too.
+    """
     column = as_column(values, name)
-    codes, found = pd.factorize(column, sort=True)
+    if unseen and isinstance(column.dtype, pd.CategoricalDtype):
+        codes, found = column.cat.codes.to_numpy(), column.cat.categories
+    else:
+        codes, found = pd.factorize(column, sort=True)
     labels = found.tolist()
     if all(isinstance(label, str) for label in labels):
         spellings = np.array([_spelling(label) for label in labels])

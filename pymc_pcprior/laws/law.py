@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import pickle
 from functools import cached_property
 from typing import Any, Self
@@ -132,7 +133,7 @@ class Law(Distribution):
         """Return the law with these options."""
         family = object.__new__(cls)
         family.configure(**options)
-        family._identity = pickle.dumps(sorted(options.items()))
+        family._identity = hashlib.sha256(pickle.dumps(sorted(options.items()))).digest()
         family.options = [f"{key}={value!r}" for key, value in options.items() if np.isscalar(value)]
         return family
 

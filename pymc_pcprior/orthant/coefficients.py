@@ -81,16 +81,13 @@ class Basis:
 
     latent: LinearLatent
     mean: Floats
+    lift: Floats
     #: The variances of the unseen part.
     unseen_variances: Floats
 
-    def lift(self, states: Floats, which: slice = slice(None)) -> Floats:
-        """``lift[which] @ states``."""
-        raise NotImplementedError
-
     def values(self, states: Floats, rng: np.random.Generator) -> Floats:
         """Draws in rows, one for each column of states."""
-        return (self.mean[:, None] + self.lift(states)).T
+        return (self.mean[:, None] + self.lift @ states).T
 
     def at(self, rows: Floats) -> tuple[Floats, Floats, Floats]:
         """For new rows: the prior mean, the loadings on the state, and those on the unseen part."""
@@ -122,7 +119,7 @@ class Coefficients(Basis):
         self.latent = LinearLatent(means, matrix, noise)
 
     @cached_property
-    def _lift(self) -> Floats:
+    def lift(self) -> Floats:  # type: ignore[override]
         return self._model.root_times(np.eye(self.mean.size) if self._span is None else self._span)
 
     @cached_property
@@ -131,10 +128,7 @@ class Coefficients(Basis):
             return np.zeros(self.mean.size)
         root = self._model.root
         prior = root**2 if root.ndim == 1 else (root * root).sum(1)
-        return np.maximum(prior - np.einsum("ij,ij->i", self._lift, self._lift), 0)
-
-    def lift(self, states: Floats, which: slice = slice(None)) -> Floats:
-        return self._lift[which] @ states
+        return np.maximum(prior - np.einsum("ij,ij->i", self.lift, self.lift), 0)
 
     def values(self, states: Floats, rng: np.random.Generator) -> Floats:
         if self._span is None or not self._partial:

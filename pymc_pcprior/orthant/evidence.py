@@ -1,9 +1,10 @@
 """The log-probability of the orthant, by importance sampling with checked weights."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import logsumexp
 
 from pymc_pcprior.diagnostics import pareto_k
 from pymc_pcprior.kernels.normal import Floats
@@ -11,14 +12,13 @@ from pymc_pcprior.orthant.ep import Propagated
 from pymc_pcprior.orthant.hmc import Hamiltonian
 from pymc_pcprior.orthant.latent import Latent
 from pymc_pcprior.orthant.sequential import OrderedFactor, Rules
-from pymc_pcprior.orthant.tilting import Tilting
+from pymc_pcprior.orthant.tilting import Tilting, can_tilt
 from pymc_pcprior.progress import DELAY, progress_bar
 
 #: Gives a batch of log weights and roughly the seconds that they took.
 Weigher = Callable[[np.random.Generator], tuple[Floats, float]]
 
-_SEQUENTIAL_ROWS = 1500
-_PILOT = 1000
+_FEWEST, _PILOT = 48, 1000
 _MAX_ANNEALING_COST = 60.0
 
 
@@ -35,10 +35,12 @@ class _Sample:
     def __init__(self, weigher: Weigher, rng: np.random.Generator, kind: str, advance: Callable[[float], None]) -> None:
         self._weigher, self._rng, self.kind, self._advance = weigher, rng, kind, advance
         self.log_weights, self.cost = np.empty(0), 0.0
+        #: The log of the largest possible weight.
+        self.log_bound = np.inf
 
     def grow(self, count: float, budget: float) -> "_Sample":
         parts, total = [self.log_weights], self.log_weights.size
-        while total < count and (self.cost < budget or total < 128):
+        while total < count and (self.cost < budget or total < _FEWEST):
             log_weights, cost = self._weigher(self._rng)
             parts.append(log_weights)
             total, self.cost = total + log_weights.size, self.cost + cost
@@ -52,12 +54,17 @@ class _Sample:
         return self
 
     def is_tame(self, max_spread: float) -> bool:
-        # The tail's shape is noisy, and means little, while all weights are nearly equal.
-        nearly_equal = self.log_weights.max() - self.log_mean < 0.7
-        return self.spread < max_spread and (nearly_equal or pareto_k(self.log_weights) < 0.5)
+        """Whether the weights' spread can be believed."""
+        count = self.log_weights.size
+        if np.log(count / 20) > self.log_bound - self.log_mean:
+            return True  # Enough of them to see the effect of weights at the bound.
+        # The tail's shape is too noisy to judge by if the weights are few or nearly equal.
+        if count < _PILOT or self.log_weights.max() - self.log_mean < 0.7:
+            return self.spread < min(max_spread, 0.8)
+        return self.spread < max_spread and pareto_k(self.log_weights) < 0.5
 
 
-def _guided(latent: Latent, ep: Propagated) -> Weigher:
+def _guided(latent: Latent, ep: Propagated) -> Callable[..., tuple[Floats, float]]:
     """Draw each utility from EP's conditional law, with its own site swapped for the truncation."""
     free = np.maximum(1 - ep.precisions, 1e-12)
     shifts = ep.shifts / np.sqrt(free)
@@ -78,9 +85,9 @@ def _guided(latent: Latent, ep: Propagated) -> Weigher:
         quadratic=(1 - ratio**-2) / 2,
     ).table()
 
-    def weigh(rng: np.random.Generator) -> tuple[Floats, float]:
-        result = factor.run(rules, 512, rng, reject=False)
-        return result.log_weights + log_mass, result.cost
+    def weigh(rng: np.random.Generator, resample: bool = False) -> tuple[Floats, float]:
+        log_weights, cost = factor.weigh(rules, 512, rng, resample)
+        return log_weights + log_mass, cost
 
     return weigh
 
@@ -105,53 +112,68 @@ def _annealed(sampler: Hamiltonian, stages: int) -> Weigher:
     return weigh
 
 
+def _islands(run: Callable[..., tuple[Floats, float]]) -> Weigher:
+    """Resample within each batch, which then counts as one independent weight."""
+
+    def weigh(rng: np.random.Generator) -> tuple[Floats, float]:
+        log_weights, cost = run(rng, resample=True)
+        return np.array([logsumexp(log_weights) - np.log(log_weights.size)]), cost
+
+    return weigh
+
+
+def _candidates(
+    latent: Latent, ep: Propagated, rng: np.random.Generator, new_sample: Callable[[Weigher, str], _Sample]
+) -> Iterator[tuple[_Sample, float]]:
+    """Pilot samples from the cheapest proposal to the most robust, each with the spread it may have."""
+    sampler = Hamiltonian(latent, ep)
+    plain = new_sample(_annealed(sampler, 1), "importance sampling from EP")
+    yield plain, 0.15
+    if can_tilt(latent):
+        run = _guided(latent, ep)
+        guided = new_sample(run, "EP-guided sequential sampling")
+        yield guided, 1.0
+        tilting = Tilting(latent)
+        tilted = new_sample(lambda rng: tilting.log_weights(512, rng), "minimax tilting")
+        tilted.log_bound = tilting.log_bound
+        yield tilted, 1.5
+        # Resampling cures variance that builds up over many sites, but not one heavy tail.
+        if guided.log_weights.std() > 1:
+            yield new_sample(_islands(run), "EP-guided sequential Monte Carlo"), 0.7
+    yield plain, 0.5
+    sampler.tune(16, rng, max_steps=64)
+    stages = 4
+    while _FEWEST * stages * sampler.cost < _MAX_ANNEALING_COST:
+        annealed = new_sample(_annealed(sampler, stages), "annealed importance sampling")
+        yield annealed, 1.0
+        stages = int(stages * np.clip(2.5 * annealed.log_weights.var(), 2, 8))
+
+
 def estimate_evidence(
     latent: Latent,
     ep: Propagated,
     rng: np.random.Generator,
     *,
     target: float = 8e-4,
-    budget: float = 1.0,
+    budget: float = 0.5,
     show_progress: bool = False,
 ) -> Evidence:
     """Sample until the standard error is ``target``, or for about ``budget`` seconds.
 
     A proposal built on EP is the most precise, but under a vague prior its weights can be so
-    heavy-tailed that their spread hides the error. So it is used only while they are tame. Next come
-    the bounded weights of tilting, and then annealing, with as many stages as it takes.
+    heavy-tailed that their spread hides the error. So each is used only while its weights are tame.
     """
     with progress_bar("Evidence", None, show=show_progress, delay=DELAY) as advance:
 
-        def attempt(weigher: Weigher, kind: str, max_spread: float) -> tuple[_Sample, bool]:
-            sample = _Sample(weigher, rng, kind, advance).grow(_PILOT, budget)
-            if not sample.is_tame(max_spread):
-                return sample, False
-            return sample.grow(max((sample.spread / target) ** 2, 4 * _PILOT), budget), sample.is_tame(max_spread)
+        def new_sample(weigher: Weigher, kind: str) -> _Sample:
+            return _Sample(weigher, rng, kind, advance).grow(_PILOT, budget / 4)
 
-        sampler = Hamiltonian(latent, ep)
-        sample, trusted = attempt(_annealed(sampler, 1), "importance sampling from EP", 0.15)
-        if not trusted and latent.size <= _SEQUENTIAL_ROWS:
-            sample, trusted = attempt(_guided(latent, ep), "EP-guided sequential sampling", 0.5)
-            if not trusted:
-                tilting = Tilting(latent)
-                sample = _Sample(lambda rng: tilting.log_weights(512, rng), rng, "minimax tilting", advance)
-                sample.grow(_PILOT, budget)
-                # Weights are at most the bound, so this many guarantee that their variance is seen.
-                needed = 30 * np.exp(min(tilting.log_bound - sample.log_mean, 50))
-                trusted = needed * sample.cost / sample.log_weights.size < 2 * budget or sample.is_tame(1.5)
-                if trusted:
-                    sample.grow(max(needed, (sample.spread / target) ** 2), 2 * budget)
-        if not trusted:
-            sample, trusted = attempt(_annealed(sampler, 1), "importance sampling from EP", 0.5)
-        if not trusted:
-            sampler.tune(16, rng, max_steps=64)
-        stages = 2
-        while not trusted and 128 * stages * sampler.cost < _MAX_ANNEALING_COST:
-            sample, trusted = attempt(_annealed(sampler, stages), "annealed importance sampling", 1.0)
-            stages *= 3
-    if not trusted:
-        raise RuntimeError(
-            "The evidence could not be estimated with an error that can be trusted. "
-            "method='ep' gives an approximation."
-        )
-    return Evidence(sample.log_mean, float(sample.error), sample.kind)
+        for sample, max_spread in _candidates(latent, ep, rng, new_sample):
+            if sample.is_tame(max_spread):
+                sample.grow(max((sample.spread / target) ** 2, 4 * _PILOT), budget)
+                if sample.is_tame(max_spread):
+                    return Evidence(sample.log_mean, float(sample.error), sample.kind)
+    raise RuntimeError(
+        "The evidence could not be estimated with an error that can be trusted. "
+        "method='ep' gives an approximation."
+    )

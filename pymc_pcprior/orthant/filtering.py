@@ -5,6 +5,7 @@ import numpy as np
 from pymc_pcprior.kernels.kalman import assumed_density_filter
 from pymc_pcprior.kernels.normal import Floats, log_cdf_terms
 from pymc_pcprior.orthant.gibbs import positive_normals
+from pymc_pcprior.orthant.sequential import resampled
 from pymc_pcprior.orthant.state_space import StateSpaceLatent
 
 
@@ -21,11 +22,8 @@ def particle_filter(latent: StateSpaceLatent, count: int, rng: np.random.Generat
         particles, cov = G @ particles, G @ cov @ G.T + latent.W
         sd = np.sqrt(1 + row @ cov @ row)
         margins, gain = row @ particles / sd, cov @ row / sd
-        log_weights = log_cdf_terms(margins)[0]
-        levels = np.exp(log_weights - log_weights.max()).cumsum()
-        log_masses[t] = log_weights.max() + np.log(levels[-1] / count)
-        copies = np.diff(np.floor(levels / levels[-1] * count + rng.random()).astype(int), prepend=0)
-        margins, particles = np.repeat(margins, copies), np.repeat(particles, copies, axis=1)
+        parents, log_masses[t] = resampled(log_cdf_terms(margins)[0], rng)
+        margins, particles = margins[parents], particles[:, parents]
         particles += np.outer(gain, positive_normals(margins, rng) - margins)
         cov = cov - np.outer(gain, gain)
         means[t], variances[t] = particles.mean(1), particles.var(1) + cov.diagonal()

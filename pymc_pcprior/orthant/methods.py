@@ -7,7 +7,11 @@ import numpy as np
 
 from pymc_pcprior.inputs.limits import check_count
 from pymc_pcprior.orthant import bounce
-from pymc_pcprior.orthant.approximate import EPSolution, MeanFieldSolution, PartiallyFactorisedSolution
+from pymc_pcprior.orthant.approximate import (
+    EPSolution,
+    MeanFieldSolution,
+    PartiallyFactorisedSolution,
+)
 from pymc_pcprior.orthant.chains import CHAINS, ChainSolution, Sampler
 from pymc_pcprior.orthant.ep import Propagated, expectation_propagation
 from pymc_pcprior.orthant.exact import ExactSolution, TooCostlyError

@@ -1,8 +1,10 @@
 """Draw the utilities ``z = f + noise`` one after another, each above 0, for a batch at a time."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pymc_pcprior.kernels.normal import Floats
 from pymc_pcprior.kernels.ordering import ordered_dense, ordered_low_rank
@@ -32,16 +34,6 @@ class Rules(NamedTuple):
         return np.column_stack(np.broadcast_arrays(*self))
 
 
-class Pass(NamedTuple):
-    """The proposals that reached the end."""
-
-    log_weights: Floats
-    #: Their ``a + t``, by coordinate in drawing order, if asked for.
-    excess: Floats
-    #: Roughly the seconds that the batch takes.
-    cost: float
-
-
 class OrderedFactor:
     """The Cholesky factor ``diag(sds) (I + coupling)`` of ``F F' + I``, tightest coordinate first.
 
@@ -52,7 +44,7 @@ class OrderedFactor:
         n, rank = factor.shape
         # Forming F F' would round the unit noise away under a very vague prior.
         self.low_rank = low_rank or np.vecdot(factor, factor).max() > 1e9
-        self._blocks = [slice(start, min(start + _BLOCK, n)) for start in range(0, n, _BLOCK)]
+        self.blocks = [slice(start, min(start + _BLOCK, n)) for start in range(0, n, _BLOCK)]
         if self.low_rank:
             # Searching all rows at each step would be quadratic, so long data go pool by pool.
             n_pools = max(1, min(n * n * rank // 10**9, n // 32))
@@ -61,55 +53,90 @@ class OrderedFactor:
             parts = [ordered_low_rank(factor[pool], mean[pool], root, state) for pool in pools]
             orders, sds, gains = zip(*parts, strict=True)
             self.order = np.concatenate([pool[order] for pool, order in zip(pools, orders, strict=True)])
-            self.sds, self._gains = np.concatenate(sds), np.concatenate(gains)
-            self._rows = factor[self.order] / self.sds[:, None]
-            self._within = [self._rows[block] @ self._gains[block].T for block in self._blocks]
+            self.sds, self.gains = np.concatenate(sds), np.concatenate(gains)
+            self.rows = factor[self.order] / self.sds[:, None]
+            self.within = [self.rows[block] @ self.gains[block].T for block in self.blocks]
         else:
             self.order, lower = ordered_dense(factor @ factor.T, mean)
             self.sds = lower.diagonal().copy()
-            self._rows = np.tril(lower / self.sds[:, None], -1)
-            self._within = [self._rows[block, block].copy() for block in self._blocks]
+            self.rows = np.tril(lower / self.sds[:, None], -1)
+            self.within = [self.rows[block, block].copy() for block in self.blocks]
 
     def felt_later(self, weights: Floats) -> Floats:
         """``coupling.T @ weights``."""
         if not self.low_rank:
-            return weights @ self._rows
-        later = np.cumsum((self._rows * weights[:, None])[:0:-1], axis=0)[::-1]
-        return np.append(np.vecdot(self._gains[:-1], later), 0.0)
+            return weights @ self.rows
+        later = np.cumsum((self.rows * weights[:, None])[:0:-1], axis=0)[::-1]
+        return np.append(np.vecdot(self.gains[:-1], later), 0.0)
 
-    def run(self, rules: Floats, count: int, rng: np.random.Generator, *, reject: bool) -> Pass:
-        """Draw a batch.
+    def weigh(
+        self, rules: Floats, count: int, rng: np.random.Generator, resample: bool = False
+    ) -> tuple[Floats, float]:
+        """The log weights of a batch, and roughly the seconds that it takes."""
+        batch = _Batch(self, rules, np.zeros(count), rng)
+        for _ in batch:
+            if resample and batch.log_weights.std() > 0.6:
+                parents, log_mean = resampled(batch.log_weights, rng)
+                batch.keep(parents)
+                batch.log_weights[:] = log_mean
+        return batch.log_weights, batch.cost
 
-        With ``reject``, each term of the log weight must be at most 0. A proposal then survives
-        with probability equal to its weight, and is dropped as soon as it cannot.
+    def accept(self, rules: Floats, count: int, rng: np.random.Generator) -> tuple[Floats, float]:
+        """The ``a + t`` of the proposals that survive with probability equal to their weight.
+
+        Each term of the log weight must be at most 0, so a proposal is dropped as soon as its sum
+        crosses a threshold that was drawn beforehand. Also returns the cost.
         """
-        log_weights = rng.standard_exponential(count) if reject else np.zeros(count)
-        memory = np.zeros((self._rows.shape[1], count)) if self.low_rank else np.empty((len(rules), count))
-        alive, history, cost = np.arange(count), [], 0.0
-        for block, within in zip(self._blocks, self._within, strict=True):
-            used = len(memory) if self.low_rank else block.start
-            margins = self._rows[block, :used] @ memory[:used]
-            x = rng.random(margins.shape)
-            advance_block(margins, x, within, rules[block], log_weights)
-            cost += 1e-5 + x.size * (7e-9 + 7e-11 * used)
-            if self.low_rank:
-                memory += self._gains[block].T @ x
-            else:
-                memory[block] = x
-            if not reject:
-                continue
-            history.append((alive, margins))
-            survivors = np.flatnonzero(log_weights > 0)
-            if survivors.size < 0.8 * alive.size or block.stop == len(rules):
-                used = len(memory) if self.low_rank else block.stop
-                memory, old = np.empty((len(memory), survivors.size)), memory
-                np.take(old[:used], survivors, axis=1, out=memory[:used], mode="clip")
-                alive, log_weights = alive[survivors], log_weights[survivors]
-            if not alive.size:
-                return Pass(log_weights, np.empty((len(rules), 0)), cost)
-        excess = [margins[:, np.searchsorted(then, alive)] for then, margins in history]
-        return Pass(log_weights, np.concatenate(excess) if reject else np.empty((0, count)), cost)
+        batch = _Batch(self, rules, rng.standard_exponential(count), rng)
+        alive, history = np.arange(count), []
+        for excess in batch:
+            history.append((alive, excess))
+            survivors = np.flatnonzero(batch.log_weights > 0)
+            if not survivors.size:
+                return np.empty((len(rules), 0)), batch.cost
+            if survivors.size < 0.8 * alive.size:
+                batch.keep(survivors)
+                alive = alive[survivors]
+        alive = alive[batch.log_weights > 0]
+        return np.concatenate([excess[:, np.searchsorted(then, alive)] for then, excess in history]), batch.cost
 
     @property
     def batch_size(self) -> int:
         return int(np.clip(2**21 // self.sds.size, 32, 2048))
+
+
+class _Batch:
+    """Proposals that advance a block of coordinates at a time, with one matrix product a block."""
+
+    def __init__(self, factor: OrderedFactor, rules: Floats, log_weights: Floats, rng: np.random.Generator) -> None:
+        self._factor, self._rules, self._rng = factor, rules, rng
+        self.log_weights, self.cost = log_weights, 0.0
+        # The innovations so far or, at low rank, their running sum through the gains.
+        self._memory = np.empty((factor.rows.shape[1], log_weights.size))
+        self._used = len(self._memory) if factor.low_rank else 0
+        self._memory[: self._used] = 0
+
+    def __iter__(self) -> Iterator[Floats]:
+        factor = self._factor
+        for block, within in zip(factor.blocks, factor.within, strict=True):
+            margins = factor.rows[block, : self._used] @ self._memory[: self._used]
+            x = self._rng.random(margins.shape)
+            advance_block(margins, x, within, self._rules[block], self.log_weights)
+            self.cost += 1e-5 + x.size * (6e-9 + 4e-11 * self._used * (1 + factor.low_rank))
+            if factor.low_rank:
+                self._memory += factor.gains[block].T @ x
+            else:
+                self._memory[block], self._used = x, block.stop
+            yield margins
+
+    def keep(self, columns: NDArray[np.intp]) -> None:
+        old, self._memory = self._memory, np.empty((len(self._memory), columns.size))
+        np.take(old[: self._used], columns, axis=1, out=self._memory[: self._used], mode="clip")
+        self.log_weights = self.log_weights[columns]
+
+
+def resampled(log_weights: Floats, rng: np.random.Generator) -> tuple[NDArray[np.intp], float]:
+    """The parents of a systematic resample, and the log of the mean weight."""
+    count, levels = log_weights.size, np.exp(log_weights - log_weights.max()).cumsum()
+    copies = np.diff(np.floor(levels / levels[-1] * count + rng.random()).astype(int), prepend=0)
+    return np.repeat(np.arange(count), copies), log_weights.max() + np.log(levels[-1] / count)

@@ -41,13 +41,13 @@ class Tilting:
 
     def log_weights(self, count: int, rng: np.random.Generator) -> tuple[Floats, float]:
         """Importance weights whose mean is the evidence, and their cost."""
-        result = self.factor.run(self._rules, count, rng, reject=False)
-        return result.log_weights + self.log_bound, result.cost
+        log_weights, cost = self.factor.weigh(self._rules, count, rng)
+        return log_weights + self.log_bound, cost
 
     def proposal_cost(self) -> float:
         """Roughly the seconds that one proposal takes, given that most are dropped early."""
         count = min(self.factor.batch_size, 256)
-        return self.factor.run(self._rules, count, np.random.default_rng(0), reject=True).cost / count
+        return self.factor.accept(self._rules, count, np.random.default_rng(0))[1] / count
 
     def batches(self, size: int, rng: np.random.Generator, threaded: bool) -> Iterator[Floats]:
         """The accepted utilities of one batch of proposals after another.
@@ -56,7 +56,7 @@ class Tilting:
         """
 
         def accepted(generator: np.random.Generator) -> Floats:
-            excess = self.factor.run(self._rules, size, generator, reject=True).excess
+            excess, _ = self.factor.accept(self._rules, size, generator)
             return (excess * self.factor.sds[:, None])[self._unsort]
 
         root = np.random.default_rng(rng.integers(2**63))

@@ -2,10 +2,11 @@
 
 from typing import NamedTuple, Self
 
+import numpy as np
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
-from pymc_pcprior.graph.derivatives import with_derivatives
+from pymc_pcprior.graph.derivatives import derivative, with_derivatives
 
 
 class Distance(NamedTuple):
@@ -24,11 +25,12 @@ class Distance(NamedTuple):
         """Fill in the missing parts of the distance at ``x``."""
         value, slope, log_slope, headroom = self
         if slope is None:
-            slope = pt.grad(None, x, known_grads={value: pt.ones_like(value)})
+            slope = derivative(value, x)
         else:
             value = with_derivatives(value, (x, slope))
         if log_slope is None:
-            log_slope = pt.log(pt.abs(slope))
+            # A slope that overflows belongs to a distance that leaves no density anyway.
+            log_slope = pt.where(pt.abs(slope) < np.inf, pt.log(pt.abs(slope)), 0.0)
         if headroom is None:
             headroom = pt.maximum(max_distance - value, 0)
         return type(self)(value, slope, log_slope, with_derivatives(headroom, (x, -slope)))

@@ -1,29 +1,34 @@
 """The PC law: an exponential distribution on the distance from a base model."""
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, Self
 
 import numpy as np
 import pytensor.tensor as pt
 from numpy.typing import ArrayLike
 from pymc.distributions.dist_math import check_parameters
-from pytensor.graph import Variable
-from pytensor.tensor import TensorConstant, TensorVariable
+from pytensor.tensor import TensorVariable
 
 import pymc_pcprior.laws.truncated  # noqa: F401  (registers the priors with pm.Truncated)
 from pymc_pcprior.graph.derivatives import with_derivatives
 from pymc_pcprior.graph.elementary import as_float64, log_one_minus_exp
 from pymc_pcprior.graph.numpy_function import as_numbers, as_parameter
 from pymc_pcprior.graph.roots import increasing_root
+from pymc_pcprior.laws.frozen import Floats, FrozenPCPrior, compiled
 from pymc_pcprior.laws.law import Law
 from pymc_pcprior.priors.calibration import rate_for_tail
 from pymc_pcprior.priors.distance import Distance
-from pymc_pcprior.laws.frozen import Floats, FrozenPCPrior, compiled
-from pymc_pcprior.priors.sides import Side
+from pymc_pcprior.priors.from_kld import BaseSeries, distance_from_kld, fit_base_series
+from pymc_pcprior.priors.sides import Side, probe_bound
 
 # Stands in for an infinite bound on one side of two, where inf would make gradients NaN.
 _FAR = 1e150
+
+
+@lru_cache(maxsize=64)
+def _fitted_series(family: "PCPrior") -> BaseSeries | None:
+    return fit_base_series(family.kld, family.base, family.support)
 
 
 class PCPrior(Law):
@@ -35,7 +40,7 @@ class PCPrior(Law):
     .. math:: \pi(x) = \frac{\theta e^{-\theta d(x)}}{1 - e^{-\theta D}} \, |d'(x)|.
 
     If the base value lies inside the support, each side of it has half the mass.
-    A family sets ``support`` and ``base`` and defines :meth:`distance`.
+    A family sets ``support`` and ``base``, and defines :meth:`distance` or :meth:`kld`.
 
     Parameters
     ----------
@@ -47,7 +52,8 @@ class PCPrior(Law):
     """
 
     #: The distance at the end of the support; a pair (below, above) if the two sides differ.
-    max_distance: float | tuple[float, float] = np.inf
+    #: By default it is found numerically.
+    max_distance: float | tuple[float, float] | None = None
     #: ``theta``, or ``threshold`` and ``tail_prob``, for when the caller gives none.
     default: Any = None
     #: Newton steps for a quantile. Lower it only for a distance that is known to need fewer.
@@ -55,7 +61,20 @@ class PCPrior(Law):
 
     def distance(self, x: TensorVariable) -> TensorVariable | Distance:
         """The distance from the base model, elementwise. It must grow away from ``base``."""
-        raise NotImplementedError(f"{type(self).__name__} must define `distance`.")
+        outwards = 1.0 if self.base < self.support[1] else -1.0
+        return distance_from_kld(self.kld, x, self.base, self._base_series, outwards)
+
+    def kld(self, x: TensorVariable) -> TensorVariable:
+        """In place of :meth:`distance`: the divergence, whose cancellation at the base is handled."""
+        raise NotImplementedError(f"{type(self).__name__} must define `distance` or `kld`.")
+
+    @property
+    def _base_series(self) -> BaseSeries | None:
+        return _fitted_series(self)
+
+    def _given_distance(self, x: TensorVariable) -> Distance:
+        result = self.distance(x)
+        return result if isinstance(result, Distance) else Distance(result)
 
     @classmethod
     def resolve(
@@ -111,11 +130,11 @@ class PCPrior(Law):
         lower, upper = self.support
         if not lower <= self.base <= upper:
             raise ValueError(f"base must lie in [{lower:g}, {upper:g}], got {self.base:g}.")
-        bounds = np.broadcast_to(self.max_distance, 2)
+        base, bounds = float(self.base), np.broadcast_to(np.array(self.max_distance, float), 2)
         return [
-            Side(float(self.base), float(end), float(bound))
-            for end, bound in zip(self.support, bounds, strict=True)
-            if end != self.base
+            Side(base, end, probe_bound(lambda x: self._given_distance(x).value, base, end) if np.isnan(bound) else bound)
+            for end, bound in zip(map(float, self.support), bounds.tolist(), strict=True)
+            if end != base
         ]
 
     @property
@@ -133,9 +152,7 @@ class PCPrior(Law):
 
     def measure(self, x: TensorVariable) -> Distance:
         """The family's :class:`Distance` with nothing left out."""
-        result = self.distance(x)
-        given = result if isinstance(result, Distance) else Distance(result)
-        return given.completed(x, self._bound(x >= self.base))
+        return self._given_distance(x).completed(x, self._bound(x >= self.base))
 
     def distance_anywhere(self, x: TensorVariable) -> TensorVariable:
         """The distance on the whole line, NaN outside the support."""
@@ -188,7 +205,7 @@ class PCPrior(Law):
 
         x = self.inverse(distance, headroom, upper_side)
         x = pt.where(pt.eq(nearer, 0), np.float64(self.base), x)
-        slope = 1 / self.measure(x).slope
+        slope = 1 / self._slope(x)
         # Rounding must not put a draw on an open end of the support.
         x = pt.clip(x, *np.nextafter(self.support, self.support[::-1]))
         for end, tail in zip(self.support, (below, above), strict=True):
@@ -217,8 +234,15 @@ class PCPrior(Law):
         return self._by_side(above, lambda side: side.point(root))
 
     def start(self, theta: TensorVariable) -> TensorVariable:
-        half = as_float64(0.5)
-        return super().start() if len(self.sides) == 2 else self.quantile(half, half, theta)
+        if len(self.sides) == 1:
+            return self.quantile(as_float64(0.5), as_float64(0.5), theta)
+        if 0 < compiled(self, "_slope", 1)(self.base) < np.inf:
+            return super().start()
+        # A distance such as abs(x) has no usable slope at the base itself.
+        return self.quantile(as_float64(0.6), as_float64(0.4), theta)
+
+    def _slope(self, x: TensorVariable) -> TensorVariable:
+        return self.measure(x).slope
 
     def checked(self, result: TensorVariable, theta: TensorVariable) -> TensorVariable:
         return check_parameters(result, theta > 0, msg="theta > 0")

@@ -11,6 +11,7 @@ import scipy
 from numpy.typing import NDArray
 from pytensor.tensor import TensorVariable
 
+from pymc_pcprior.graph.derivatives import derivative
 from pymc_pcprior.graph.numpy_function import numpy_function
 from pymc_pcprior.graph.skew_normal import B
 
@@ -38,6 +39,6 @@ def quintic_distance(alpha: TensorVariable) -> TensorVariable:
 @cache
 def quintic_peak() -> tuple[float, float]:
     """The shape at which the quintic distance stops growing, and its value there."""
-    slope = numpy_function(lambda alpha: pt.grad(quintic_distance(alpha).sum(), alpha), 1)
+    slope = numpy_function(lambda alpha: derivative(quintic_distance(alpha), alpha), 1)
     shape = scipy.optimize.brentq(slope, 1, 4.5, xtol=1e-14)
     return shape, float(numpy_function(quintic_distance, 1)(shape))

@@ -13,6 +13,7 @@ class _PowerLaw(PCPrior):
     """A distance that is a power of the parameter."""
 
     support = (0.0, np.inf)
+    max_distance = np.inf
     power: float
 
     def distance(self, x: TensorVariable) -> Distance:

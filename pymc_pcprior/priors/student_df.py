@@ -4,8 +4,8 @@ import numpy as np
 from numpy.typing import NDArray
 from pytensor.tensor import TensorVariable
 
-from pymc_pcprior.priors.student_kld import student_distance
 from pymc_pcprior.priors.pc import Distance, PCPrior
+from pymc_pcprior.priors.student_kld import student_distance
 
 
 class PCStudentDF(PCPrior):
@@ -47,6 +47,7 @@ class PCStudentDF(PCPrior):
     support = (2.0, np.inf)
     base = np.inf
     default = {"threshold": 15.0, "tail_prob": 0.5}
+    max_distance = np.inf
     sampling_cap = 1e8
     solver_steps = 12
 

@@ -38,21 +38,18 @@ class _Function(Basis):
     def __init__(self, points: Floats, signs: Floats, cov_func: Any, mean_func: Any) -> None:
         self.cov_func, self._mean_func = cov_func, mean_func
         gram = _evaluate(cov_func, points)
-        self._root, self._pivots = pivoted_root(gram)
-        if (gram.diagonal() - np.vecdot(self._root, self._root)).min() < -1e-3 * gram.diagonal().max():
+        self.lift, self._pivots = pivoted_root(gram)
+        if (gram.diagonal() - np.vecdot(self.lift, self.lift)).min() < -1e-3 * gram.diagonal().max():
             raise ValueError("cov_func is not positive semi-definite on these points.")
         self._anchors, self.mean = points[self._pivots], self._mean_at(points)
         self.unseen_variances = np.zeros(len(points))
-        self.latent = LinearLatent(signs * self.mean, signs[:, None] * self._root)
+        self.latent = LinearLatent(signs * self.mean, signs[:, None] * self.lift)
 
     def _mean_at(self, points: Floats) -> Floats:
         return np.zeros(len(points)) if self._mean_func is None else _evaluate(self._mean_func, points)
 
-    def lift(self, states: Floats, which: slice = slice(None)) -> Floats:
-        return self._root[which] @ states
-
     def at(self, rows: Floats) -> tuple[Floats, Floats, Floats]:
-        seen = solve_pivots(self._root, self._pivots, _evaluate(self.cov_func, rows, self._anchors))
+        seen = solve_pivots(self.lift, self._pivots, _evaluate(self.cov_func, rows, self._anchors))
         unseen = _evaluate(self.cov_func, rows, diag=True) - np.vecdot(seen, seen)
         # One column is enough for the marginals, which are all that predictions use.
         return self._mean_at(rows), seen, np.sqrt(unseen.clip(0))[:, None]

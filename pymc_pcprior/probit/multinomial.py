@@ -72,7 +72,8 @@ def fit_multinomial(
     Parameters
     ----------
     y : array_like
-        The labels, of at most 50 classes.
+        The labels, of at most 50 classes. Every category of a categorical column is a class, even
+        one that does not occur.
     cov : array_like, default 1
         The known covariance of the errors, in the order of the classes.
     reference : optional
@@ -85,7 +86,7 @@ def fit_multinomial(
     """
     settings = make_settings(method, random_seed, **options)
     design, columns = read_design(X, y, intercept, prior)
-    codes, classes = class_column(y, known=getattr(prior, "classes", None))
+    codes, classes = class_column(y, known=getattr(prior, "classes", None), unseen=True)
     if not 2 <= len(classes) <= MAX_CLASSES:
         raise ValueError(f"y must have from 2 to {MAX_CLASSES} classes, but has {len(classes)}.")
     if reference is not None and reference not in classes:

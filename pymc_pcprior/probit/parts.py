@@ -4,9 +4,10 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy.linalg import blas
 
 from pymc_pcprior.kernels.normal import Floats
-from pymc_pcprior.orthant.coefficients import Basis, pivoted_root
+from pymc_pcprior.orthant.coefficients import Basis
 from pymc_pcprior.orthant.solution import Solution
 
 
@@ -47,27 +48,23 @@ class LinearPart(Part):
         self._noise_root = frame.state_root if solution.noisy else frame.state_root[:, :0]
 
     def locate(self, state: Floats) -> Floats:
-        return self.basis.mean + self.basis.lift(state)
+        return self.basis.mean + self.basis.lift @ state
 
     def values(self, states: Floats, rng: np.random.Generator) -> Floats:
         return self.basis.values(states, rng)
 
     def marginal_values(self, states: Floats, which: slice, rng: np.random.Generator) -> Floats:
-        values = self.basis.mean[which, None] + self.basis.lift(states, which)
+        values = self.basis.mean[which, None] + self.basis.lift[which] @ states
         unseen = np.sqrt(self.basis.unseen_variances[which, None])
         return values + unseen * rng.standard_normal(values.shape) if unseen.any() else values
 
     @cached_property
     def variances(self) -> Floats:
-        root = self._noise_root
-        if not self.solution.gaussian:
-            root = np.hstack([root, self.solution.centre_moments[1]])
-            cov = root @ root.T
-            sds = np.sqrt(cov.diagonal()) + 1e-300
-            correlation_root = pivoted_root(cov / sds / sds[:, None])[0]
-            root = sds[:, None] * correlation_root
-        lifted = self.basis.lift(root)
-        return self.basis.unseen_variances + np.vecdot(lifted, lifted)
+        spread = self.solution.centre_moments[1]
+        cov = self._noise_root @ self._noise_root.T + spread @ spread.T
+        cov.flat[:: len(cov) + 1] *= 1 + 1e-12  # There may be fewer draws than dimensions.
+        lifted = blas.dtrmm(1.0, np.linalg.cholesky(cov), self.basis.lift, side=1, lower=True)
+        return self.basis.unseen_variances + np.einsum("ij,ij->i", lifted, lifted)
 
     def predictive(self, rows: Floats) -> tuple[Floats, Floats]:
         """The law of new linear predictors: a mean for each centre, and a root of the covariance."""

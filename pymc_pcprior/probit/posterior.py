@@ -187,7 +187,7 @@ class Posterior:
             lines.append("NOT CONVERGED: do not rely on these figures.")
         # An estimate can take seconds, so a large fit shows it only once it has been asked for.
         solution = self._main.solution
-        if not solution.exact or solution.latent.size <= 1500 or "_evidence" in vars(self):
+        if not solution.exact or solution.latent.size <= 600 or "_evidence" in vars(self):
             error = "" if np.isnan(self.log_evidence_error) else f" +/- {self.log_evidence_error:.3f}"
             lines.append(f"Log evidence: {self.log_evidence:.3f}{error} ({self.log_evidence_kind})")
         return lines

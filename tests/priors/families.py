@@ -6,6 +6,7 @@ from functools import cached_property
 
 import mpmath as mp
 import numpy as np
+from scipy.linalg import block_diag
 
 import pymc_pcprior as pcp
 from tests.priors import oracles
@@ -62,4 +63,53 @@ FAMILIES = {
     "student_df_standardized": Family(
         pcp.PCStudentDF, oracles.standardized_student_df, DEGREES, (10, 0.2), {"standardized": True}
     ),
+}
+
+
+def adjacency(size, edges):
+    W = np.zeros((size, size))
+    W[tuple(np.transpose(edges))] = 1
+    return W + W.T
+
+
+def scaled_icar_cov(W):
+    """For a connected map, by the pseudo-inverse."""
+    cov = np.linalg.pinv(np.diag(W.sum(1)) - W, hermitian=True, rcond=1e-10)
+    return cov / np.exp(np.log(np.diag(cov)).mean())
+
+
+# Two components and an island.
+PATH, KITE = adjacency(3, [(0, 1), (1, 2)]), adjacency(4, [(0, 1), (1, 2), (2, 0), (2, 3)])
+MAP, MAP_COV = block_diag(PATH, 0, KITE), block_diag(scaled_icar_cov(PATH), 1, scaled_icar_cov(KITE))
+MIXING = oracles.spatial_mixing(MAP_COV)
+
+POSITIVE = [1e-12, 1e-4, 0.07, 0.09, 0.5, 3, 14.9, 15.1, 40, 1e3, 1e6, 1e12]
+AROUND_ONE = [0.02, 0.3, 0.9, 0.93, 1 - 1e-12, 1 + 1e-7, 1.001, 1.07, 1.09, 3, 100, 1e9]
+UNIT = [1e-12, 1e-5, 0.01, 0.079, 0.081, 0.5, 0.99, 1 - 1e-9]
+SIGNED_UNIT = [-1 + 1e-9, -0.5, -1e-3, *UNIT]
+
+
+def closed_form(name, prior, points, statement, options=None, **keywords):
+    oracle = oracles.differentiated(oracles.CLOSED_FORMS[name])
+    return {name: Family(prior, oracle, points, statement, options or {}, **keywords)}
+
+
+FAMILIES |= {
+    "skewness": Family(
+        pcp.PCSkewness, oracles.skewness, [-0.995, -0.5, -1e-4, 1e-9, 0.01, 0.2, 0.9], (0.5, 0.1), max_distance=oracles.max_skewness_distance, tolerance=1e-8
+    ),
+    "spatial_mixing": Family(
+        pcp.PCSpatialMixing, oracles.differentiated(MIXING), [*UNIT[:-1], 0.9999], (0.5, 0.3), {"W": MAP}, lambda: MIXING(1 / (1 + mp.exp(-12))), tolerance=1e-8
+    ),
+    **closed_form("sigma", pcp.PCSigma, POSITIVE, (2, 0.1)),
+    **closed_form("precision", pcp.PCPrecision, POSITIVE, (2, 0.1)),
+    **closed_form("length_scale", pcp.PCLengthScale, POSITIVE, (2, 0.1), {"input_dim": 3}),
+    **closed_form("negative_binomial", pcp.PCNegBinomialAlpha, POSITIVE, (2, 0.1)),
+    **closed_form("correlation_0", pcp.PCCorrelation, SIGNED_UNIT, (0.5, 0.3)),
+    **closed_form("correlation_1", pcp.PCCorrelation, SIGNED_UNIT[1:], (0.5, 0.3), {"base": 1}, max_distance=lambda: mp.sqrt(2)),
+    **closed_form("weibull", pcp.PCWeibullShape, AROUND_ONE, (3, 0.1)),
+    **closed_form("gamma", pcp.PCGammaShape, [1e-9, *AROUND_ONE], (0.4, 0.1)),
+    **closed_form("tail_index", pcp.PCTailIndex, UNIT, (0.5, 0.1)),
+    **closed_form("concentration_0", pcp.PCConcentration, POSITIVE, (5, 0.1)),
+    **closed_form("concentration_inf", pcp.PCConcentration, POSITIVE, (2, 0.1), {"base": np.inf}, max_distance=lambda: 1),
 }

@@ -89,3 +89,51 @@ def quintic_skew_shape(alpha):
 @cache
 def quintic_peak():
     return quintic_skew_shape(mp.findroot(lambda alpha: quintic_skew_shape(alpha)[1], 3.5))[0]
+
+
+@cache
+def skewness(gamma):
+    """Through the shape, by the chain rule. The two terms cancel, so this needs many digits."""
+
+    def shape(gamma):
+        odds = mp.cbrt(2 * abs(gamma) / (4 - mp.pi)) ** 2
+        delta2 = mp.pi / 2 * odds / (1 + odds)
+        return mp.sqrt(delta2 / (1 - delta2))
+
+    alpha, alpha_1, alpha_2 = differentiated(shape)(gamma)
+    d, d_1, d_2 = skew_shape(alpha)
+    v, v_1, v_2 = differentiated(lambda a: mp.log(1 - 2 / mp.pi * a**2 / (1 + a**2)))(alpha)
+    first, second = 2 * d * d_1 + v_1, 2 * d_1**2 + 2 * d * d_2 + v_2
+    distance = mp.sqrt(d**2 + v)
+    slope = first * alpha_1 / (2 * distance)
+    return distance, slope, ((second * alpha_1**2 + first * alpha_2) / 2 - slope**2) / distance
+
+
+def max_skewness_distance():
+    return mp.sqrt(2 * mp.log(2) + mp.log(1 - 2 / mp.pi))
+
+
+def resultant(kappa):
+    return mp.besseli(1, kappa) / mp.besseli(0, kappa)
+
+
+CLOSED_FORMS = {
+    "sigma": lambda x: x,
+    "precision": lambda x: x**-0.5,
+    "length_scale": lambda x: x**-1.5,
+    "negative_binomial": lambda x: mp.sqrt(2 * (mp.log(x) - mp.digamma(x))),
+    "correlation_0": lambda x: mp.sqrt(-mp.log(1 - x**2)),
+    "correlation_1": lambda x: mp.sqrt(1 - x),
+    "weibull": lambda x: mp.sqrt(2 * (mp.gamma(1 + 1 / x) + mp.log(x) - mp.euler * (1 - 1 / x) - 1)),
+    "gamma": lambda x: mp.sqrt(2 * ((x - 1) * mp.digamma(x) - mp.loggamma(x))),
+    "tail_index": lambda x: x * mp.sqrt(2 / (1 - x)),
+    "concentration_0": lambda x: mp.sqrt(x * resultant(x) - mp.log(mp.besseli(0, x))),
+    "concentration_inf": lambda x: mp.sqrt(1 - resultant(x)),
+}
+
+
+def spatial_mixing(cov):
+    """From the Gaussian KLD of ``(1 - phi) I + phi cov`` against the identity."""
+    excess = mp.matrix(cov.tolist()) - mp.eye(len(cov))
+    trace = sum(excess[i, i] for i in range(len(cov)))
+    return lambda phi: mp.sqrt(phi * trace - mp.log(mp.det(mp.eye(len(cov)) + phi * excess)))

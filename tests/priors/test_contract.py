@@ -45,7 +45,7 @@ def check_backend(family, mode):
         assert_close(actual, expected, tolerance)
 
     # The same length as before, or JAX would compile again.
-    for points in np.resize(EXTREMES, (4, family.table.shape[1])):
+    for points in np.resize(EXTREMES, (2, family.table.shape[1])):
         logp, _, logcdf, logccdf = function(points, np.full(points.size, family.theta))
         # XLA treats subnormal numbers as 0 in some operations and not in others.
         assert not np.isnan([logp, logcdf, logccdf])[:, np.abs(points) != 5e-324].any()

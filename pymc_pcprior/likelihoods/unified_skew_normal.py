@@ -1,0 +1,148 @@
+"""The unified skew-normal distribution."""
+
+import pickle
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from pymc.distributions.dist_math import check_parameters
+from pymc.distributions.shape_utils import rv_size_is_none
+from pymc.exceptions import NotConstantValueError
+from pymc.pytensorf import constant_fold
+from pytensor.graph import Variable
+from pytensor.tensor import TensorVariable
+from pytensor.tensor.random.op import RandomVariable
+
+from pymc_pcprior.graph.orthant import log_orthant
+from pymc_pcprior.orthant.coefficients import Coefficients
+from pymc_pcprior.orthant.exact import ExactSolution
+from pymc_pcprior.orthant.solution import Settings, Solution
+from pymc_pcprior.orthant.sun import SUN, independent_groups
+
+_CORE_NDIMS = (1, 2, 2, 1, 2)
+
+
+@lru_cache(maxsize=8)
+def _coefficients(pickled: bytes) -> Coefficients:
+    return Coefficients(SUN(*pickle.loads(pickled)).checked().constrained())
+
+
+@lru_cache(maxsize=8)  # PyMC asks for one draw at a time.
+def _sampler(pickled: bytes) -> ExactSolution:
+    return ExactSolution(_coefficients(pickled).latent, Settings())
+
+
+@lru_cache(maxsize=8)
+def _log_constant(pickled: bytes) -> float:
+    return Solution(_coefficients(pickled).latent, Settings()).evidence.log
+
+
+def _unbatched(params: Any) -> list[Any]:
+    return [param[(0,) * (param.ndim - ndim)] for param, ndim in zip(params, _CORE_NDIMS, strict=True)]
+
+
+def _numbers(params: Any) -> list[Any] | None:
+    try:
+        return list(constant_fold(params))
+    except NotConstantValueError:
+        return None
+
+
+class UnifiedSkewNormalRV(RandomVariable):
+    name = "unified_skew_normal"
+    signature = "(p),(p,p),(p,q),(q),(q,q)->(p)"
+    dtype = "floatX"
+    _print_name = ("UnifiedSkewNormal", "\\operatorname{SUN}")
+
+    @classmethod
+    def rng_fn(cls, rng: np.random.Generator, *arguments: Any) -> Any:
+        *params, size = arguments
+        shape = params[0].shape[:-1] if size is None else tuple(size)
+        xi, *rest = _unbatched(params)
+        key = pickle.dumps([np.zeros(xi.size), *rest])
+        sampler = _sampler(key)
+        states = sampler.states(sampler.new_centres(max(int(np.prod(shape)), 1), rng), rng)
+        return params[0] + _coefficients(key).values(states, rng)[: int(np.prod(shape))].reshape(*shape, xi.size)
+
+
+class UnifiedSkewNormal(pm.distributions.Continuous):
+    r"""The unified skew-normal distribution (Arellano-Valle and Azzalini, 2006).
+
+    .. math::
+
+        f(\beta) = \phi_p(\beta - \xi; \Omega) \,
+            \frac{\Phi_q(\gamma + \Delta^\top \bar\Omega^{-1} \omega^{-1} (\beta - \xi); \Lambda)}
+                 {\Phi_q(\gamma; \Gamma)},
+        \qquad \Lambda = \Gamma - \Delta^\top \bar\Omega^{-1} \Delta,
+
+    where :math:`\Omega = \omega \bar\Omega \omega` for a correlation matrix :math:`\bar\Omega`. It
+    is the posterior of a probit model: pass ``**posterior.sun._asdict()``.
+
+    Draws are exact. The log-density needs :math:`\Lambda` to split into independent blocks of one or
+    two variables, as it does for :math:`q \le 2` and for binary, bivariate and three-class probit
+    posteriors. If :math:`q > 2`, only ``xi`` may be symbolic, and the constant is a Monte Carlo
+    estimate with an error of about 0.001.
+
+    Parameters
+    ----------
+    xi : tensor_like of float, shape (..., p)
+        The location.
+    Omega : tensor_like of float, shape (p, p)
+        The scale matrix.
+    Delta : tensor_like of float, shape (p, q)
+        The correlations with the latent variables, which set the skewness.
+    gamma : tensor_like of float, shape (q,)
+        The latent variables' means.
+    Gamma : tensor_like of float, shape (q, q)
+        Their correlation matrix.
+    """
+
+    rv_op = UnifiedSkewNormalRV()
+
+    @classmethod
+    def dist(cls, xi: Any, Omega: Any, Delta: Any, gamma: Any = 0.0, Gamma: Any = 1.0, **kwargs: Any) -> TensorVariable:
+        rest = [Omega, Delta, gamma, Gamma]
+        if not any(isinstance(param, Variable) for param in rest):
+            rest = list(SUN(0.0, *rest).checked()[1:])
+        Omega, Delta, gamma, Gamma = (pt.as_tensor(param).astype("float64") for param in rest)
+        Delta = Delta.reshape((-1, 1)) if Delta.ndim < 2 else Delta
+        p, q = (known or length for known, length in zip(Delta.type.shape, Delta.shape, strict=True))
+        Omega, Gamma = (matrix * pt.eye(size) if matrix.ndim < 2 else matrix for matrix, size in [(Omega, p), (Gamma, q)])
+        params = [pt.as_tensor(xi) + pt.zeros(p), Omega, Delta, gamma + pt.zeros(q), Gamma]
+        if tuple(param.ndim for param in params[1:]) != _CORE_NDIMS[1:]:
+            raise ValueError("Only xi may have batch dimensions.")
+        return super().dist(params, **kwargs)
+
+    def support_point(rv: TensorVariable, size: Any, *params: TensorVariable) -> TensorVariable:
+        xi, (_, *rest) = params[0], _unbatched(params)
+        if numbers := _numbers(rest):
+            basis = _coefficients(pickle.dumps([np.zeros(len(numbers[0])), *numbers]))
+            xi = xi + basis.lift @ Solution(basis.latent, Settings()).ep.frame.state_mean
+        return xi if rv_size_is_none(size) else pt.full((*size, xi.shape[-1]), xi)
+
+    def logp(value: TensorVariable, *params: TensorVariable) -> TensorVariable:
+        xi, (_, Omega, Delta, gamma, Gamma) = params[0], _unbatched(params)
+        if numbers := _numbers([Omega, Delta, gamma, Gamma]):
+            sun = SUN(np.zeros(len(numbers[0])), *numbers)
+            slopes, cov = sun.conditional()
+            groups, q = independent_groups(cov), len(cov)
+        elif (q := Delta.type.shape[1]) in (1, 2):
+            sds = pt.sqrt(pt.diag(Omega))
+            slopes = pt.linalg.solve(Omega, sds[:, None] * Delta, assume_a="pos").T
+            cov, groups = Gamma - slopes @ (sds[:, None] * Delta), [np.arange(q)[None]]
+        else:
+            raise NotImplementedError(
+                "UnifiedSkewNormal takes a symbolic Omega, Delta, gamma or Gamma only if Delta is known "
+                "to have one or two columns: beyond that, its normalising constant has no closed form."
+            )
+        if (largest := max(group.shape[1] for group in groups)) > 2:
+            raise NotImplementedError(
+                f"The density of this UnifiedSkewNormal needs a normal CDF in {largest} dimensions, and "
+                "the limit is 2. Draws are still exact, and pcp.probit takes it as a prior."
+            )
+        constant = log_orthant(gamma, Gamma, [np.arange(q)[None]]) if q <= 2 else _log_constant(pickle.dumps(list(sun)))
+        skew = log_orthant(gamma + (value - xi) @ slopes.T, pt.as_tensor(cov), groups)
+        logp = pm.logp(pm.MvNormal.dist(xi, cov=Omega), value) + skew - constant
+        return check_parameters(logp, pt.diag(pt.as_tensor(cov)) > 0, msg="[[Gamma, Delta'], [Delta, corr(Omega)]] is positive definite")

@@ -1,0 +1,76 @@
+"""The PC priors for the concentration of a von Mises distribution."""
+
+import numpy as np
+import pytensor.tensor as pt
+from pytensor.tensor import TensorVariable
+
+from pymc_pcprior.graph.derivatives import with_derivatives
+from pymc_pcprior.graph.elementary import leading
+from pymc_pcprior.graph.opaque import opaque
+from pymc_pcprior.priors.distance import Distance
+from pymc_pcprior.priors.pc import PCPrior
+
+_MIDPOINTS = (np.arange(16) + 0.5) / 16
+# Above this concentration, the rule covers only the angles that have any mass.
+_NARROW = 15.0
+
+
+def _moments(kappa: TensorVariable) -> tuple[TensorVariable, ...]:
+    """``log(I0(kappa)) - kappa``; then a unit, and the mean and variance of ``1 - cos`` in it.
+
+    The midpoint rule is exact to rounding here, and JAX has no Bessel functions in PyTensor.
+    """
+    unit = opaque(_NARROW / pt.where(kappa > _NARROW, kappa, _NARROW))
+    [nodes] = leading(kappa, _MIDPOINTS * np.pi / 2)
+    reach = opaque(pt.sqrt(unit))
+    gap = opaque(2 * (pt.sin(reach * nodes) / reach) ** 2)
+    weights = pt.exp(-opaque(kappa * unit) * gap)
+    total = weights.sum(0)
+    mean = opaque((weights * gap).sum(0) / total)
+    variance = opaque((weights * gap**2).sum(0) / total - mean**2)
+    return pt.log(total * reach / _MIDPOINTS.size), unit, mean, variance
+
+
+class PCConcentration(PCPrior):
+    r"""PC prior for ``kappa`` of ``pm.VonMises``.
+
+    With :math:`A = I_1(\kappa) / I_0(\kappa)`, the distance is
+    :math:`\sqrt{\kappa A - \log I_0(\kappa)}` from the uniform distribution on the circle, and
+    :math:`\sqrt{1 - A}` from a point mass.
+
+    Parameters
+    ----------
+    theta : tensor_like of float, optional
+        The rate. The default gives ``P(kappa > 10) = 0.1`` for base 0, and
+        ``P(kappa < 1) = 0.1`` for an infinite base.
+    threshold, tail_prob : array_like of float, optional
+        In place of ``theta``: ``P(kappa > threshold) = tail_prob`` for base 0, and
+        ``P(kappa < threshold) = tail_prob`` for an infinite base.
+    base : {0, inf}, default 0
+        The concentration to shrink towards.
+    """
+
+    parameter, support = "kappa", (0.0, np.inf)
+    reciprocal_power, solver_steps = 0.5, 14
+
+    def configure(self, *, base: float = 0) -> None:
+        if base not in (0, np.inf):
+            raise ValueError(f"base must be 0 or numpy.inf, got {base!r}.")
+        self.base, self.max_distance = float(base), 1.0 if base else np.inf
+        self.default = {"threshold": 1.0 if base else 10.0, "tail_prob": 0.1}
+
+    def kld(self, kappa: TensorVariable) -> TensorVariable:
+        # Halved, to keep the constant that R-INLA's distance has.
+        log_mass, unit, mean, variance = _moments(kappa)
+        rate = opaque(kappa * unit)
+        return with_derivatives(-(rate * mean + log_mass) / 2, (kappa, rate * unit * variance / 2))
+
+    def distance(self, kappa: TensorVariable) -> TensorVariable | Distance:
+        if not self.base:
+            return super().distance(kappa)
+        _, unit, mean, variance = _moments(kappa)
+        value = pt.sqrt(unit * mean)
+        log_slope = 1.5 * pt.log(unit) + pt.log(variance / (2 * pt.sqrt(mean)))
+        small = pt.minimum(kappa, 1e-3)
+        resultant = pt.where(kappa < 1e-3, small / 2 - small**3 / 16, 1 - unit * mean)
+        return Distance(value, -pt.exp(log_slope), log_slope, resultant / (1 + value))

@@ -1,0 +1,180 @@
+"""A PC prior for any one-parameter PyMC family."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+import pytensor.tensor as pt
+import scipy
+from pytensor.tensor import TensorVariable
+
+from pymc_pcprior.graph.elementary import as_float64
+from pymc_pcprior.graph.numpy_function import numpy_function
+from pymc_pcprior.priors.distance import Distance
+from pymc_pcprior.priors.numerical_kld import Floats, NumericalKLD
+from pymc_pcprior.priors.pc import PCPrior
+from pymc_pcprior.priors.sides import Side
+
+_STEP, _BLOCK, _LIMIT = 0.125, 24, 32.0
+#: The table ends at this distance, and at the next within this fraction of a bound.
+_FARTHEST, _SETTLED = 300.0, 2e-6
+
+
+class _Table(NamedTuple):
+    """``log(distance / headroom)`` on one side, as quintics in the side's coordinate.
+
+    The first and last rows are straight lines, which continue the power laws at the ends.
+    """
+
+    side: Side
+    first: float
+    coefficients: Floats
+
+    def distance(self, x: TensorVariable) -> Distance:
+        u = self.side.coordinate(x)
+        place = (pt.where(pt.isnan(u), 0.0, u) - self.first) / _STEP
+        row = pt.minimum(pt.maximum(pt.floor(place) + 1, 0), len(self.coefficients) - 1)
+        t, index = u - self.first - _STEP * pt.maximum(row - 1, 0), row.astype("int64")
+        score, rate = 0, 0
+        for column in self.coefficients.T:
+            score, rate = score * t + pt.as_tensor(column.copy())[index], rate * t + score
+        bound, log_rate = self.side.max_distance, pt.log(rate) - self.side.log_stretch(u)
+        if np.isinf(bound):
+            value, headroom, log_slope = pt.exp(score), as_float64(1e150), score + log_rate
+        else:
+            value, headroom = bound * pt.sigmoid(score), bound * pt.sigmoid(-score)
+            log_slope = np.log(bound) - pt.abs(score) + 2 * pt.log(pt.sigmoid(pt.abs(score))) + log_rate
+        return Distance(value, np.sign(self.side.end - self.side.base) * pt.exp(log_slope), log_slope, headroom)
+
+
+def _march(kld: NumericalKLD, side: Side) -> tuple[Floats, Floats, Floats]:
+    """Coordinates, parameter values and distances, from next to the base to as far as matters."""
+    point = numpy_function(side.point, 1)
+    # Densities lose digits long before a parameter reaches an infinite base value.
+    nearest = 1e-7 if np.isfinite(side.base) else 2e-4
+    u, d = np.empty(0), np.empty(0)
+
+    def distances(u: Floats) -> Floats:
+        return np.sqrt(2 * np.maximum(kld(point(u)), 0))
+
+    while not d.size or (not d[0] < nearest and u[0] > -_LIMIT):
+        block = (u[0] if u.size else _STEP) - _STEP * np.arange(_BLOCK, 0, -1)
+        u, d = np.r_[block, u], np.r_[distances(block), d]
+    while not _endings(d).any() and u[-1] < _LIMIT:
+        block = u[-1] + _STEP * np.arange(1, _BLOCK + 1)
+        u, d = np.r_[u, block], np.r_[d, distances(block)]
+    kept = np.arange(np.argmax(d >= nearest), np.argmax(np.append(_endings(d), True)))
+    if not d[0] < 1e-3:
+        raise ValueError(f"The KLD does not vanish towards the base value: it is {d[0] ** 2 / 2:.3g} at {point(u[0]):.10g}.")
+    if not np.any(d >= nearest):
+        raise ValueError("The KLD stays at 0: the family does not depend on its parameter.")
+    if kept.size < 12 or kept[-1] + 1 < d.size:
+        stop = kept[-1] + 1 if kept.size else int(np.argmax(d >= nearest))
+        _explain_ending(point(u[stop - 1 : stop + 1]), d[stop - 1 : stop + 1], kept.size, u[stop])
+    return u[kept], point(u[kept]), d[kept]
+
+
+def _endings(d: Floats) -> Any:
+    """Where the table must stop: too far out, no longer rising, or not computable."""
+    with np.errstate(invalid="ignore"):
+        stalled = (np.diff(d, prepend=0) <= _SETTLED * _STEP * d) & (np.r_[0, d[:-1]] > 1e-3)
+    return ~(d < _FARTHEST) | stalled
+
+
+def _explain_ending(x: Floats, d: Floats, n_kept: int, u: float) -> None:
+    """Raise if the table stops for a reason that leaves the prior undefined."""
+    where = f"between {min(x):.6g} and {max(x):.6g}"
+    if u > 12 and n_kept >= 12:
+        return  # So far out, rounding in the density is to blame, and the table is extrapolated.
+    if np.isinf(d[1]) and d[0] < 30:
+        raise ValueError(f"The KLD diverges {where}. End the support where it does.")
+    if (np.isnan(d[1]) and d[0] < 30) or n_kept < 12:
+        raise ValueError(f"The KLD could not be integrated {where}. Check the support, or narrow it.")
+    if d[1] < d[0] * (1 - 1e-9):
+        raise ValueError(f"The KLD is not monotone: it falls {where}. End the support before that.")
+
+
+def _tabulate(kld: NumericalKLD, base: float, end: float) -> _Table:
+    u, x, d = _march(kld, Side(base, end, np.inf))
+    # The distance is bounded if its rises die out geometrically.
+    before, last = np.diff(d[-9::4])
+    bounded = last < 1e-3 * d[-1] and last < 0.95 * before
+    side = Side(base, end, float(d[-1] + last**2 / (before - last)) if bounded else np.inf)
+    score = np.log(d) - (np.log(side.max_distance - d) if bounded else 0)
+    # The parameter is rounded next to the base, so its coordinate is recomputed.
+    spline = scipy.interpolate.make_interp_spline(numpy_function(side.coordinate, 1)(x), score, k=5)
+    middles = u[:-1] + _STEP / 2
+    rows = np.array([spline(middles, order) / scipy.special.factorial(order) for order in range(6)]).T
+    pieces = [np.polynomial.Polynomial(row)(np.polynomial.Polynomial([-_STEP / 2, 1])).coef for row in rows]
+    inner, outer = (score[8] - score[0]) / (8 * _STEP), float(spline(u[-1], 1))
+    # A regular family has a whole or half power at the base, and rounding it keeps the density finite.
+    inner = round(2 * inner) / 2 if abs(inner - round(2 * inner) / 2) < 0.01 else inner
+    lines = [[float(spline(u[0])), inner], *pieces, [float(spline(u[-1])), outer]]
+    return _Table(side, float(u[0]), np.array([np.pad(line, (0, 6 - len(line)))[::-1] for line in lines]))
+
+
+class DerivedPrior(PCPrior):
+    """A PC prior whose distance is interpolated from a numerical KLD. See :func:`derive_pc_prior`."""
+
+    tables: tuple[_Table, ...]
+    solver_steps = 25
+
+    def distance(self, x: TensorVariable) -> Distance:
+        if len(self.tables) == 1:
+            return self.tables[0].distance(x)
+        below, above = (table.distance(x) for table in self.tables)
+        return Distance(*(pt.where(x >= self.base, high, low) for low, high in zip(below, above, strict=True)))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # The class has no importable name.
+        return _restore, (type(self).__name__, self.support, self.tables)
+
+
+def _make_class(name: str, support: tuple[float, float], tables: tuple[_Table, ...]) -> type[DerivedPrior]:
+    bounds = tables[0].side.max_distance, tables[-1].side.max_distance
+    attributes = {"support": support, "base": tables[0].side.base, "max_distance": bounds, "tables": tables}
+    return type(name, (DerivedPrior,), attributes)
+
+
+def _restore(*recipe: Any) -> DerivedPrior:
+    return _make_class(*recipe).family()
+
+
+def derive_pc_prior(
+    family: Callable[[Any], TensorVariable],
+    base: float,
+    support: tuple[float, float],
+    *,
+    base_model: TensorVariable | None = None,
+    name: str = "DerivedPCPrior",
+) -> type[PCPrior]:
+    """Build the PC prior for the parameter of a continuous PyMC family.
+
+    Parameters
+    ----------
+    family : callable
+        Turns a tensor of parameter values into a distribution, as in
+        ``lambda k: pm.Weibull.dist(k, 1)``.
+    base : float
+        The value that gives the base model.
+    support : (float, float)
+        The range of the parameter. The KLD must be finite there, and grow away from ``base``.
+    base_model : TensorVariable, optional
+        The base model itself, if it is only a limit of the family: ``pm.Normal.dist()`` for a
+        Student t with an infinite base.
+    name : str
+        The name under which the prior prints.
+
+    Returns
+    -------
+    type
+        A class that is used like the package's other priors. It has no default rate.
+    """
+    lower, upper = map(float, support)
+    if not (lower < upper and lower <= base <= upper):
+        raise ValueError(f"base must lie in the support [{lower:g}, {upper:g}], got {base:g}.")
+    if np.isinf(base) and (base_model is None or np.isinf([lower, upper]).all()):
+        raise ValueError("An infinite base needs base_model, the limiting distribution, and a support with one finite end.")
+    kld = NumericalKLD(family, family(as_float64(base)) if base_model is None else base_model)
+    tables = tuple(_tabulate(kld, float(base), end) for end in (lower, upper) if end != base)
+    return _make_class(name, (lower, upper), tables)

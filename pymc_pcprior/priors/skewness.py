@@ -1,0 +1,70 @@
+"""The PC prior for the skewness of a skew-normal with fixed mean and variance."""
+
+from functools import cache
+
+import numpy as np
+import pytensor.tensor as pt
+import scipy
+from numpy.polynomial import Chebyshev, Polynomial
+from pytensor.tensor import TensorVariable
+
+from pymc_pcprior.graph.elementary import polynomial
+from pymc_pcprior.graph.numpy_function import numpy_function
+from pymc_pcprior.graph.opaque import opaque
+from pymc_pcprior.graph.skew_normal import MAX_SKEWNESS, SKEWNESS_FACTOR, B
+from pymc_pcprior.priors.distance import Distance
+from pymc_pcprior.priors.pc import PCPrior
+from pymc_pcprior.priors.skew_normal_kld import skew_normal_distance
+
+
+def _distance_per_skewness(c: np.ndarray) -> np.ndarray:
+    """The distance divided by the skewness, at ``c = 1 / sqrt(1 + alpha^2)``."""
+    alpha, mean = np.sqrt(1 - c**2) / c, B * np.sqrt(1 - c**2)
+    by_difference = numpy_function(lambda a: skew_normal_distance(a).value, 1)(alpha) ** 2 + np.log1p(-(mean**2))
+    # That cancels to order alpha^6. The expectation of r log r - r + 1, for the density ratio r, does not.
+    x, weights = np.polynomial.hermite_e.hermegauss(100)
+    z = mean + np.sqrt(1 - mean**2) * x[:, None]
+    log_ratio = np.log(2) + scipy.special.log_ndtr(alpha * z) + (x[:, None] ** 2 - z**2 + np.log1p(-(mean**2))) / 2
+    by_ratio = 2 * weights @ (log_ratio * np.exp(log_ratio) - np.expm1(log_ratio)) / weights.sum()
+    skewness = SKEWNESS_FACTOR * (mean**2 / (1 - mean**2)) ** 1.5
+    return np.sqrt(np.where(alpha < 1.5, by_ratio, by_difference)) / skewness
+
+
+@cache
+def _series() -> Polynomial:
+    """That ratio is smooth in ``c`` on all of [0, 1]. This is its series in ``2 c - 1``."""
+    return Chebyshev.interpolate(lambda u: _distance_per_skewness((u + 1) / 2), 23).convert(kind=Polynomial)
+
+
+class PCSkewness(PCPrior):
+    r"""PC prior for Pearson's skewness, as in ``pcp.SkewNormal(mean=, sd=, skewness=)``.
+
+    .. math:: d^2 = 2\,\mathrm{KLD}(\alpha) + \log(1 - 2\delta^2/\pi)
+
+    It compares the skew-normal with the normal of the same mean and variance, as R-INLA does, where
+    :class:`PCSkewShape` keeps location and scale. Carried over to ``alpha`` its density would be 0
+    at 0, which splits the posterior, so sample the skewness itself.
+
+    Parameters
+    ----------
+    theta : tensor_like of float, optional
+        The rate. The default is 10.
+    threshold, tail_prob : array_like of float, optional
+        In place of ``theta``: ``P(|skewness| > threshold) = tail_prob``.
+    """
+
+    parameter = "skewness"
+    support, base = (-MAX_SKEWNESS, MAX_SKEWNESS), 0.0
+    default = {"theta": 10.0}
+    solver_steps = 8
+
+    def configure(self) -> None:
+        self.max_distance = float(MAX_SKEWNESS * _series()(-1))
+
+    def distance(self, skewness: TensorVariable) -> Distance:
+        sign = pt.where(skewness < 0, -1.0, 1.0)
+        odds = opaque((pt.abs(skewness) / SKEWNESS_FACTOR + 1e-300) ** (2 / 3))
+        delta2 = opaque(odds / (1 + odds) / B**2)
+        c = opaque(pt.sqrt(pt.maximum(1 - delta2, 1e-30)))
+        ratio, ratio_slope = (polynomial(2 * c - 1, series.coef) for series in (_series(), _series().deriv()))
+        return Distance(sign * skewness * ratio, sign * (ratio - 2 * ratio_slope * delta2 / (3 * c * (1 + odds))))
