@@ -3,15 +3,32 @@
 from functools import partial
 
 import pymc as pm
+from scipy import sparse
 
 import pymc_pcprior as pcp
-from benchmarks.timing import best_times, fresh_process, gradient_call, report
+from benchmarks.timing import best_times, fresh_process, gradient_call, report, timed
 
 PRIORS = {
     "PCSkewShape": (pcp.PCSkewShape, 45),
     "PCStudentDF": (pcp.PCStudentDF, 6),
     "PCStudentDF, standardized": (partial(pcp.PCStudentDF, standardized=True), 6),
 }
+
+OTHERS = [
+    *[(name, {}) for name in ("PCSkewness", "PCNegBinomialAlpha", "PCCorrelation", "PCWeibullShape")],
+    *[(name, {}) for name in ("PCGammaShape", "PCTailIndex", "PCConcentration")],
+    *[(name, {"theta": 1}) for name in ("PCSigma", "PCPrecision")],
+    ("PCLengthScale", {"theta": 1, "input_dim": 2}),
+    ("PCCorrelation", {"base": 1}),
+    ("PCConcentration", {"base": float("inf")}),
+]
+
+IMPORT = """
+import time, pymc
+start = time.perf_counter()
+import pymc_pcprior
+print(time.perf_counter() - start)
+"""
 
 COMPILE = """
 import time, numpy as np, pymc as pm, pymc_pcprior as pcp
@@ -48,6 +65,21 @@ def gradient():
             report(label, ours / theirs, "x", at_most=vector_limit if shape else 1.5)
 
 
+def catalogue():
+    peer = prior_call(partial(pm.StudentT, nu=4), ())
+    for name, options in OTHERS:
+        ours, theirs = best_times(prior_call(partial(getattr(pcp, name), **options), ()), peer)
+        report(f"{name} {options or ''}, scalar / StudentT", ours / theirs, "x", at_most=1.5)
+
+
+def set_up():
+    paths = [sparse.eye_array(n, k=1) + sparse.eye_array(n, k=-1) for n in (50, 60)]
+    _, seconds = timed(lambda: pcp.PCSpatialMixing.dist(W=sparse.kronsum(*paths)))
+    report("PCSpatialMixing, 3,000 areas", seconds, "s")
+    _, seconds = timed(lambda: pcp.derive_pc_prior(lambda k: pm.Weibull.dist(k, 1), 1, (0, float("inf"))))
+    report("derive_pc_prior, Weibull", seconds, "s")
+
+
 def compilation():
     for name, likelihood, peer in [
         ("PCSkewShape", 'SkewNormal("y", alpha=shape', 'pm.Normal("shape")'),
@@ -61,6 +93,7 @@ def compilation():
 
 
 def first_calls():
+    report("import pymc_pcprior, after pymc", fresh_process(IMPORT), "s", at_most=0.3)
     for prior, method in [("PCSkewShape", "logpdf"), ("PCSkewShape", "ppf"), ("PCStudentDF", "ppf")]:
         seconds = fresh_process(FIRST_CALL.format(prior=prior, method=method), cold_cache=True)
         report(f"{prior}.frozen().{method}, first call, cold cache", seconds, "s", at_most=1)
@@ -68,5 +101,7 @@ def first_calls():
 
 def main():
     gradient()
+    catalogue()
+    set_up()
     compilation()
     first_calls()

@@ -48,7 +48,7 @@ def test_mode_at_the_kink_and_badly_scaled_neighbours():
 
 def test_warns_when_poor_and_refuses_what_it_cannot_do():
     with pm.Model(), pytest.warns(UserWarning, match="Pareto k"):  # noqa: PT031
-        pm.Cauchy("x", 0, 1, shape=5)
+        pm.Cauchy("x", 0, 1, shape=40)
         pcp.fit_skew_laplace(random_seed=1)
     with pm.Model():
         pm.Flat("x")

@@ -1,6 +1,7 @@
 """The unified skew-normal distribution."""
 
 import pickle
+import warnings
 from functools import lru_cache
 from typing import Any
 
@@ -22,6 +23,9 @@ from pymc_pcprior.orthant.solution import Settings, Solution
 from pymc_pcprior.orthant.sun import SUN, independent_groups
 
 _CORE_NDIMS = (1, 2, 2, 1, 2)
+
+# The draws come from the orthant core, so a call back into Python is intended.
+warnings.filterwarnings("ignore", "Numba will use object mode to run unified_skew_normal")
 
 
 @lru_cache(maxsize=8)

@@ -133,10 +133,10 @@ def _candidates(
         run = _guided(latent, ep)
         guided = new_sample(run, "EP-guided sequential sampling")
         yield guided, 1.0
-        tilting = Tilting(latent)
-        tilted = new_sample(lambda rng: tilting.log_weights(512, rng), "minimax tilting")
-        tilted.log_bound = tilting.log_bound
-        yield tilted, 1.5
+        if (tilting := Tilting(latent)).precise:
+            tilted = new_sample(lambda rng: tilting.log_weights(512, rng), "minimax tilting")
+            tilted.log_bound = tilting.log_bound
+            yield tilted, 1.5
         # Resampling cures variance that builds up over many sites, but not one heavy tail.
         if guided.log_weights.std() > 1:
             yield new_sample(_islands(run), "EP-guided sequential Monte Carlo"), 0.7

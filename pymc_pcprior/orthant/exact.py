@@ -38,6 +38,11 @@ class ExactSolution(Solution):
             )
         super().__init__(latent, settings, ep)
         self._tilting = Tilting(latent)
+        if not self._tilting.precise:
+            raise TooCostlyError(
+                "Exact draws would be spoiled by rounding, because the prior is over 10,000 times wider "
+                f"than the posterior. Rescale the columns, or use the default prior. {_ALTERNATIVE}"
+            )
         self._acceptance = float(np.exp(np.clip(self.ep.log_evidence - self._tilting.log_bound, -600, 0)))
         #: Roughly the seconds that one draw takes.
         self.cost = self._tilting.proposal_cost() / self._acceptance
@@ -65,7 +70,8 @@ class ExactSolution(Solution):
                     parts.append(self.latent.centres(utilities))
                 advance(utilities.shape[1])
                 # The forecast rests on EP. If it proves far too hopeful, revise it and check again.
-                if proposed * self._acceptance > 4 * (accepted + 10):
-                    self.cost, self._acceptance = 4 * self.cost, self._acceptance / 4
+                seen = (accepted + 10) / proposed
+                if self._acceptance > 2 * seen:
+                    self.cost, self._acceptance = self.cost * self._acceptance / seen, seen
                     self.check_cost(count)
         return np.hstack(parts)

@@ -1,6 +1,7 @@
 """Choose and run a method."""
 
 import warnings
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -83,8 +84,9 @@ def _mcmc(latent: Latent, settings: Settings, ep: Propagated | None = None, exac
 def _auto(latent: Latent, settings: Settings) -> Solution:
     ep, exact = _propagate(latent, settings), None
     if latent.size <= _EXACT_ROWS or (latent.low_rank and latent.factor.size <= 10_000):
-        exact = ExactSolution(latent, settings, ep)
-        if exact.cost * max(settings.draws, 4000) < _AFFORDABLE:
+        with suppress(TooCostlyError):
+            exact = ExactSolution(latent, settings, ep)
+        if exact and exact.cost * max(settings.draws, 4000) < _AFFORDABLE:
             return exact
     return _mcmc(latent, settings, ep, exact)
 

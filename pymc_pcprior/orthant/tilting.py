@@ -32,6 +32,8 @@ class Tilting:
         self.factor = factor = OrderedFactor(latent.mean, latent.factor, latent.low_rank)
         self._unsort = np.argsort(factor.order)
         saddle = maximise(latent, factor.sds[self._unsort]).margins[factor.order]
+        #: Whether the weights, which are differences of terms like ``saddle^2``, keep enough digits.
+        self.precise = bool(saddle.min() > -3e4 and factor.sds.max() < 1e11)
         log_masses, hazards, _ = log_cdf_terms(saddle)
         tilt = factor.felt_later(hazards)
         offset = latent.mean[factor.order] / factor.sds + tilt

@@ -10,7 +10,7 @@ from pymc_pcprior.graph.opaque import opaque
 from pymc_pcprior.priors.distance import Distance
 from pymc_pcprior.priors.pc import PCPrior
 
-_MIDPOINTS = (np.arange(16) + 0.5) / 16
+_MIDPOINTS = (np.arange(18) + 0.5) / 18
 # Above this concentration, the rule covers only the angles that have any mass.
 _NARROW = 15.0
 

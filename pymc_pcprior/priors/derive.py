@@ -47,8 +47,8 @@ class _Table(NamedTuple):
         return Distance(value, np.sign(self.side.end - self.side.base) * pt.exp(log_slope), log_slope, headroom)
 
 
-def _march(kld: NumericalKLD, side: Side) -> tuple[Floats, Floats, Floats]:
-    """Coordinates, parameter values and distances, from next to the base to as far as matters."""
+def _march(kld: NumericalKLD, side: Side) -> tuple[Floats, Floats]:
+    """Coordinates and distances, from next to the base to as far as matters."""
     point = numpy_function(side.point, 1)
     # Densities lose digits long before a parameter reaches an infinite base value.
     nearest = 1e-7 if np.isfinite(side.base) else 2e-4
@@ -71,7 +71,20 @@ def _march(kld: NumericalKLD, side: Side) -> tuple[Floats, Floats, Floats]:
     if kept.size < 12 or kept[-1] + 1 < d.size:
         stop = kept[-1] + 1 if kept.size else int(np.argmax(d >= nearest))
         _explain_ending(point(u[stop - 1 : stop + 1]), d[stop - 1 : stop + 1], kept.size, u[stop])
-    return u[kept], point(u[kept]), d[kept]
+    return u[kept], d[kept]
+
+
+def _continue_logarithmic(u: Floats, d: Floats) -> tuple[Floats, Floats]:
+    """Carry on a KLD that grows like the log of the parameter.
+
+    Such a prior has mass far beyond where the family's density can be evaluated.
+    """
+    earlier, later = np.diff(np.interp([12, 13, 14], u, d) ** 2)
+    if not (u[-1] >= 14 and later > 1e-3 and abs(earlier / later - 1) < 1e-5):
+        return u, d
+    later = round(later) if abs(later - round(later)) < 1e-5 else later
+    u, d, more = u[u <= 14], d[u <= 14], np.arange(_STEP, 680, _STEP)
+    return np.r_[u, 14 + more], np.r_[d, np.sqrt(d[-1] ** 2 + later * more)]
 
 
 def _endings(d: Floats) -> Any:
@@ -83,7 +96,7 @@ def _endings(d: Floats) -> Any:
 
 def _explain_ending(x: Floats, d: Floats, n_kept: int, u: float) -> None:
     """Raise if the table stops for a reason that leaves the prior undefined."""
-    where = f"between {min(x):.6g} and {max(x):.6g}"
+    where = f"between {min(x):.8g} and {max(x):.8g}"
     if u > 12 and n_kept >= 12:
         return  # So far out, rounding in the density is to blame, and the table is extrapolated.
     if np.isinf(d[1]) and d[0] < 30:
@@ -95,22 +108,23 @@ def _explain_ending(x: Floats, d: Floats, n_kept: int, u: float) -> None:
 
 
 def _tabulate(kld: NumericalKLD, base: float, end: float) -> _Table:
-    u, x, d = _march(kld, Side(base, end, np.inf))
+    u, d = _continue_logarithmic(*_march(kld, Side(base, end, np.inf)))
+    x = numpy_function(Side(base, end, np.inf).point, 1)(u)
     # The distance is bounded if its rises die out geometrically.
     before, last = np.diff(d[-9::4])
     bounded = last < 1e-3 * d[-1] and last < 0.95 * before
     side = Side(base, end, float(d[-1] + last**2 / (before - last)) if bounded else np.inf)
     score = np.log(d) - (np.log(side.max_distance - d) if bounded else 0)
     # The parameter is rounded next to the base, so its coordinate is recomputed.
-    spline = scipy.interpolate.make_interp_spline(numpy_function(side.coordinate, 1)(x), score, k=5)
-    middles = u[:-1] + _STEP / 2
-    rows = np.array([spline(middles, order) / scipy.special.factorial(order) for order in range(6)]).T
-    pieces = [np.polynomial.Polynomial(row)(np.polynomial.Polynomial([-_STEP / 2, 1])).coef for row in rows]
+    places = np.where(u < 0, numpy_function(side.coordinate, 1)(x), u)
+    spline = scipy.interpolate.make_interp_spline(places, score, k=5)
+    offsets = np.linspace(0, _STEP, 6)
+    pieces = np.polynomial.polynomial.polyfit(offsets, spline(u[:-1] + offsets[:, None]), 5).T
     inner, outer = (score[8] - score[0]) / (8 * _STEP), float(spline(u[-1], 1))
     # A regular family has a whole or half power at the base, and rounding it keeps the density finite.
     inner = round(2 * inner) / 2 if abs(inner - round(2 * inner) / 2) < 0.01 else inner
-    lines = [[float(spline(u[0])), inner], *pieces, [float(spline(u[-1])), outer]]
-    return _Table(side, float(u[0]), np.array([np.pad(line, (0, 6 - len(line)))[::-1] for line in lines]))
+    first, last = np.pad([[spline(u[0]), inner], [spline(u[-1]), outer]], [(0, 0), (0, 4)])
+    return _Table(side, float(u[0]), np.vstack([first, pieces, last])[:, ::-1])
 
 
 class DerivedPrior(PCPrior):

@@ -94,7 +94,7 @@ class NumericalKLD:
 
             mass, plain, close = _integrate(integrands, k.size)
             kld = np.where((np.abs(close - plain) < 1e-8) & (close < 0.01), close, plain / mass)
-            return np.where(np.isposinf(plain) | (np.abs(mass - 1) < 1e-7), kld, np.nan)
+            return np.where(np.isposinf(plain) | (np.abs(mass - 1) < 1e-5), kld, np.nan)
 
 
 def _integrate(integrands: Callable[[Floats, Any], Floats], count: int) -> Floats:

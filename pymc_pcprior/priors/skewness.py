@@ -8,6 +8,7 @@ import scipy
 from numpy.polynomial import Chebyshev, Polynomial
 from pytensor.tensor import TensorVariable
 
+from pymc_pcprior.graph.derivatives import with_derivatives
 from pymc_pcprior.graph.elementary import polynomial
 from pymc_pcprior.graph.numpy_function import numpy_function
 from pymc_pcprior.graph.opaque import opaque
@@ -33,7 +34,14 @@ def _distance_per_skewness(c: np.ndarray) -> np.ndarray:
 @cache
 def _series() -> Polynomial:
     """That ratio is smooth in ``c`` on all of [0, 1]. This is its series in ``2 c - 1``."""
-    return Chebyshev.interpolate(lambda u: _distance_per_skewness((u + 1) / 2), 23).convert(kind=Polynomial)
+    u = np.polynomial.chebyshev.chebpts1(400)
+    # Rounding grows like 1 / skewness towards c = 1. There the Edgeworth expansion,
+    # d^2 = skewness^2 / 6 + kurtosis^2 / 24, fixes the tangent, and the points count for less.
+    gap = Polynomial([1, -1])
+    tangent = (1 + gap * ((np.pi - 3) * B / SKEWNESS_FACTOR) ** 2 / 2) / np.sqrt(6)
+    rest = (_distance_per_skewness((u + 1) / 2) - tangent(u)) / gap(u) ** 2
+    fit = Chebyshev.fit(u, rest, 23, domain=[-1, 1], w=gap(u) ** 2 * np.minimum(10 * gap(u), 1) ** 1.5)
+    return tangent + gap**2 * fit.convert(kind=Polynomial)
 
 
 class PCSkewness(PCPrior):
@@ -65,6 +73,8 @@ class PCSkewness(PCPrior):
         sign = pt.where(skewness < 0, -1.0, 1.0)
         odds = opaque((pt.abs(skewness) / SKEWNESS_FACTOR + 1e-300) ** (2 / 3))
         delta2 = opaque(odds / (1 + odds) / B**2)
-        c = opaque(pt.sqrt(pt.maximum(1 - delta2, 1e-30)))
-        ratio, ratio_slope = (polynomial(2 * c - 1, series.coef) for series in (_series(), _series().deriv()))
+        c = opaque(pt.sqrt(pt.maximum(1 - delta2, 1e-16)))
+        ratio, ratio_slope, bend = (polynomial(2 * c - 1, _series().deriv(k).coef) for k in range(3))
+        ratio = with_derivatives(ratio, (c, 2 * ratio_slope))
+        ratio_slope = with_derivatives(ratio_slope, (c, 2 * bend))
         return Distance(sign * skewness * ratio, sign * (ratio - 2 * ratio_slope * delta2 / (3 * c * (1 + odds))))

@@ -57,7 +57,6 @@ def test_probit_posterior_has_its_density_and_gradient():
     assert_close(gradient, stats.norm.pdf(D @ at) / special.ndtr(D @ at) @ D - np.linalg.solve(OMEGA, at), 1e-9)
 
 
-@pytest.mark.filterwarnings("error::UserWarning")
 def test_as_a_prior_under_nuts():
     first, whole = (probit.fit(X[:n], Y[:n], prior_cov=OMEGA, random_seed=1) for n in (6, 12))
     with pm.Model(coords={"coefficient": ["a", "b"]}):

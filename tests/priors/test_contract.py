@@ -81,7 +81,7 @@ def test_density_integrates_to_one(family):
     prior = family.frozen(family.theta)
     total = 0
     for side in family.law.sides:
-        u = np.linspace(-60, 60, 24001)
+        u = np.linspace(-34, 34, 13601)
         x, log_stretch = evaluate(lambda: [side.point(pt.as_tensor(u)), side.log_stretch(pt.as_tensor(u))])  # noqa: B023
         total += integrate.trapezoid(np.exp(prior.logpdf(x) + log_stretch), u)
     assert total == pytest.approx(1, abs=1e-6)

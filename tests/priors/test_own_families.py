@@ -101,7 +101,8 @@ def test_derived_prior_under_nuts_and_jax():
     [
         (lambda nu: pm.StudentT.dist(nu, sigma=1), np.inf, POSITIVE, {"base_model": pm.Normal.dist()}, r"diverges between 1\.8\d+ and 2\.1"),
         (lambda k: pm.Normal.dist(pt.sin(k), 1), 0, POSITIVE, {}, r"not monotone: it falls between 1\.\d+ and 1\."),
-        (lambda k: pm.Uniform.dist(0, k), 1, (1, np.inf), {}, "does not vanish"),
+        (lambda k: pm.Uniform.dist(0, k), 1, (1, np.inf), {}, "diverges between 1"),
+        (lambda k: pm.Normal.dist(k, 1), 0, POSITIVE, {"base_model": pm.Normal.dist(-1)}, "does not vanish"),
         (lambda k: pm.Poisson.dist(k), 1, POSITIVE, {}, "continuous"),
         (lambda k: pm.Normal.dist(k, 1), -1, POSITIVE, {}, "base must lie in"),
     ],

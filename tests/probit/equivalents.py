@@ -31,7 +31,7 @@ def multivariate(n, p):
     Y = means + rng.multivariate_normal([0, 0], cov, n) > 0
     with pm.Model() as model:
         margins = (2.0 * Y - 1) * (X @ pm.Normal("beta", 0, 2, shape=(2, p)).T)
-        pm.Potential("y", log_bivariate_cdf(*margins.T, pt.as_tensor(np.where(Y[:, 0] == Y[:, 1], 0.5, -0.5))).sum())
+        pm.Potential("y", log_bivariate_cdf(margins[:, 0], margins[:, 1], pt.as_tensor(np.where(Y[:, 0] == Y[:, 1], 0.5, -0.5))).sum())
     return Case(partial(probit.fit_multivariate, X, Y, cov, prior_sd=2), model, "beta")
 
 

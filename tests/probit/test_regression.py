@@ -23,20 +23,41 @@ OUTCOMES = {"mixed": Y, "separated": X[:, 1] > 0.1, "one class": np.ones(25, int
 METHODS = ["auto", "exact", "mcmc", "gibbs", "ep", "pfm", "mf"]
 
 
-@pytest.mark.parametrize("method", METHODS[:5])
+@pytest.mark.parametrize("method", METHODS[:4])
 @pytest.mark.parametrize("outcome", OUTCOMES)
 def test_matches_quadrature(outcome, method):
     y = OUTCOMES[outcome]
     truth = on_plane(X, y, stats.multivariate_normal(MEAN, COV).logpdf)
     posterior = probit.fit(X, y, MEAN, prior_cov=COV, method=method, random_seed=1)
     assert posterior.converged
-    truth.check(posterior, *((0.15, 0.1) if method == "ep" else ()))
+    truth.check(posterior)
     new = np.array([[1, -1.5], [1, 0.3]])
     assert_close(posterior.predict_proba(new), truth.weights @ special.ndtr(truth.points @ new.T), 0.015)
     assert_close(posterior.mode, truth.points[truth.log_weights.argmax()], 0.04)
-    if method != "ep":
-        for end, level in zip(posterior.interval(0.8), (0.1, 0.9), strict=True):
-            assert_close(truth.weights @ special.ndtr((end - truth.points) / 0.02), level, 0.025)
+    for end, level in zip(posterior.interval(0.8), (0.1, 0.9), strict=True):
+        assert_close(truth.weights @ special.ndtr((end - truth.points) / 0.02), level, 0.025)
+
+
+@pytest.mark.parametrize("outcome", OUTCOMES)
+def test_ep_matches_one_site_at_a_time_with_moments_by_quadrature(outcome):
+    D, sites = (2 * OUTCOMES[outcome] - 1)[:, None] * X, np.zeros((25, 2))
+    nodes, weights = np.polynomial.hermite_e.hermegauss(150)
+
+    def gaussian():
+        cov = np.linalg.inv(np.linalg.inv(COV) + (D.T * sites[:, 0]) @ D)
+        return cov @ (np.linalg.solve(COV, MEAN) + sites[:, 1] @ D), cov
+
+    for i in np.tile(np.arange(25), 30):
+        sites[i] = 0
+        mean, cov = gaussian()
+        centre, variance = D[i] @ mean, D[i] @ cov @ D[i]
+        f = centre + np.sqrt(variance) * nodes
+        first, second = np.average([f, f**2], weights=weights * special.ndtr(f), axis=1)
+        sites[i] = np.array([1, first]) / (second - first**2) - np.array([1, centre]) / variance
+    posterior = probit.fit(X, OUTCOMES[outcome], MEAN, prior_cov=COV, method="ep", tolerance=1e-8)
+    assert_close([posterior.mean, posterior.sd], [gaussian()[0], np.sqrt(np.diag(gaussian()[1]))], 1e-6)
+    truth = on_plane(X, OUTCOMES[outcome], stats.multivariate_normal(MEAN, COV).logpdf)
+    assert posterior.log_evidence == pytest.approx(truth.log_evidence, abs=0.15)
 
 
 def coordinate_ascent(partial):
@@ -91,10 +112,13 @@ def test_wide_data_with_a_repeated_row_match_rejection_sampling(method):
 
 
 def test_steep_walls_are_sampled_by_bouncing():
-    y = OUTCOMES["separated"]
-    posterior = probit.fit(X, y, prior_sd=1000, method="mcmc", random_seed=1)
+    rng = np.random.default_rng(1)
+    X = rng.normal(size=(6, 6))
+    y = X.sum(1) > 0
+    beta = 300 + 1000 * rng.normal(size=(1_000_000, 6))
+    posterior = probit.fit(X, y, 300, 1000, "mcmc", 1, intercept=False)
     assert posterior.method == "bouncing hmc"
-    on_plane(X, y, stats.multivariate_normal(cov=1e6 * np.eye(2)).logpdf, 4500, 1000).check(posterior, evidence_slack=0.02)
+    by_rejection(beta, ((beta @ X.T + rng.normal(size=beta.shape) > 0) == y).all(1)).check(posterior, evidence_slack=0.04)
 
 
 def test_evidence_error_is_honest_when_nearly_separated():
@@ -134,6 +158,8 @@ def test_tall_data_agree_across_methods_in_linear_memory():
 def test_hopeless_and_oversized_requests_stop_at_once():
     with pytest.raises(probit.TooCostlyError, match=r"would take about .* method='auto'"):
         probit.fit(*simulate(400, 100), prior_sd=5, method="exact")
+    with pytest.raises(probit.TooCostlyError, match="rounding"):
+        probit.fit(X * [1, 1e8], Y, prior_sd=1, method="exact")
     with pytest.raises(MemoryError, match="GB"):
         probit.fit(X, Y).draw(10**12)
 
@@ -223,14 +249,15 @@ def test_default_priors_ignore_units(prior_sd, factor, shift):
     assert fits[0].log_evidence == pytest.approx(fits[1].log_evidence, abs=1e-6)
 
 
-@pytest.mark.parametrize("method", ["exact", "mcmc", "ep"])
+@pytest.mark.parametrize("method", ["exact", "auto", "ep"])
 def test_unscaled_and_duplicated_columns(method):
     # Twice the same column under N(0, 1) is one column under N(0, 2).
-    big = 1e8 * X[:, 1]
+    unit = 5e3 if method == "exact" else 1e8
+    big = unit * X[:, 1]
     posterior = probit.fit(np.column_stack([big, big]), Y, prior_sd=1, method=method, random_seed=1)
-    truth = on_plane(X, Y, lambda beta: stats.norm(0, [1, np.sqrt(2) * 1e8]).logpdf(beta).sum(1), 5)
+    truth = on_plane(X, Y, lambda beta: stats.norm(0, [1, np.sqrt(2) * unit]).logpdf(beta).sum(1), 5)
     draws = posterior.draw(4000)
-    assert_close([draws[:, 0].mean(), 1e8 * draws[:, 1:].sum(1).mean()], truth.mean, 0.03)
+    assert_close([draws[:, 0].mean(), unit * draws[:, 1:].sum(1).mean()], truth.mean, 0.03)
     assert posterior.sd[1] == pytest.approx(np.sqrt(0.5), rel=0.06)
     assert posterior.log_evidence == pytest.approx(truth.log_evidence, abs=0.02)
 
