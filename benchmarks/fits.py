@@ -36,9 +36,19 @@ def main():
         compiled = nutpie.compile_pymc_model(model)
         for draws in (4000, 40_000):
             posterior, seconds = run_nutpie(compiled, draws=draws // 4)
-            peer = min_ess(np.stack([posterior[name] for name in ("location", "log_scale", shape)], -1)) / seconds
+            peer = (
+                min_ess(
+                    np.stack([posterior[name] for name in ("location", "log_scale", shape)], -1)
+                )
+                / seconds
+            )
             rate = draws / best_times(lambda: fit(y).sample(draws), rounds=3)[0]  # noqa: B023
-            report(f"{fit.__name__}, {draws} draws ({rate:.0f}/s) / nutpie, {label}", rate / peer, "x", at_least=10)
+            report(
+                f"{fit.__name__}, {draws} draws ({rate:.0f}/s) / nutpie, {label}",
+                rate / peer,
+                "x",
+                at_least=10,
+            )
     for fit, law in [(pcp.fit_skew_normal, stats.skewnorm(3)), (pcp.fit_student_t, stats.t(4))]:
         for n in (200, 10_000, 100_000):
             [seconds] = best_times(partial(fit, law.rvs(n, random_state=0)), rounds=1)

@@ -32,11 +32,18 @@ def sampling():
         for seed, (column, model) in itertools.product(range(3), enumerate(compiled)):
             y = stats.skewnorm(alpha).rvs(n, random_state=seed)
             posterior, seconds = run_nutpie(model.with_data(data=y), seed=seed)
-            draws = np.stack([posterior[name] for name in ("location", "log_scale", "alpha")], axis=-1)
+            draws = np.stack(
+                [posterior[name] for name in ("location", "log_scale", "alpha")], axis=-1
+            )
             rates[seed, column] = min_ess(draws) / seconds
         ours, theirs = stats.gmean(rates)
         ratios.append(ours / theirs)
-        report(f"n = {n}, alpha = {alpha}: min ESS/s ({ours:.0f}) / pm.SkewNormal", ratios[-1], "x", at_least=1.2)
+        report(
+            f"n = {n}, alpha = {alpha}: min ESS/s ({ours:.0f}) / pm.SkewNormal",
+            ratios[-1],
+            "x",
+            at_least=1.2,
+        )
     report("geometric mean", stats.gmean(ratios), "x", at_least=5)
 
 
@@ -76,10 +83,21 @@ def gradient():
         y = stats.skewnorm(3).rvs(n, random_state=0)
         models = (direct_model(y, module.SkewNormal) for module in (pcp, pm))
         ours, theirs = best_times(*map(gradient_call, models))
-        report(f"SkewNormal gradient, n = {n} ({ours * 1e6:.1f} us): speed-up", theirs / ours, "x", at_least=1)
+        report(
+            f"SkewNormal gradient, n = {n} ({ours * 1e6:.1f} us): speed-up",
+            theirs / ours,
+            "x",
+            at_least=1,
+        )
     for (name, pair), n in itertools.product(LINKS.items(), (200, 20_000)):
-        ours, theirs = best_times(*(gradient_call(binary_model(n, link)) for link in pair), rounds=5)
-        report(f"{name} gradient, n = {n} ({ours * 1e6:.1f} us): speed-up on Bernoulli", theirs / ours, "x")
+        ours, theirs = best_times(
+            *(gradient_call(binary_model(n, link)) for link in pair), rounds=5
+        )
+        report(
+            f"{name} gradient, n = {n} ({ours * 1e6:.1f} us): speed-up on Bernoulli",
+            theirs / ours,
+            "x",
+        )
 
 
 def main():

@@ -15,7 +15,10 @@ PRIORS = {
 }
 
 OTHERS = [
-    *[(name, {}) for name in ("PCSkewness", "PCNegBinomialAlpha", "PCCorrelation", "PCWeibullShape")],
+    *[
+        (name, {})
+        for name in ("PCSkewness", "PCNegBinomialAlpha", "PCCorrelation", "PCWeibullShape")
+    ],
     *[(name, {}) for name in ("PCGammaShape", "PCTailIndex", "PCConcentration")],
     *[(name, {"theta": 1}) for name in ("PCSigma", "PCPrecision")],
     ("PCLengthScale", {"theta": 1, "input_dim": 2}),
@@ -61,7 +64,9 @@ def gradient():
         peer = prior_call(partial(pm.StudentT, nu=4), shape)
         for name, (prior, vector_limit) in PRIORS.items():
             ours, theirs = best_times(prior_call(prior, shape), peer)
-            label = f"{name}, {'10,000 values' if shape else 'scalar'} ({ours * 1e6:.1f} us) / StudentT"
+            label = (
+                f"{name}, {'10,000 values' if shape else 'scalar'} ({ours * 1e6:.1f} us) / StudentT"
+            )
             report(label, ours / theirs, "x", at_most=vector_limit if shape else 1.5)
 
 
@@ -76,7 +81,9 @@ def set_up():
     paths = [sparse.eye_array(n, k=1) + sparse.eye_array(n, k=-1) for n in (50, 60)]
     _, seconds = timed(lambda: pcp.PCSpatialMixing.dist(W=sparse.kronsum(*paths)))
     report("PCSpatialMixing, 3,000 areas", seconds, "s")
-    _, seconds = timed(lambda: pcp.derive_pc_prior(lambda k: pm.Weibull.dist(k, 1), 1, (0, float("inf"))))
+    _, seconds = timed(
+        lambda: pcp.derive_pc_prior(lambda k: pm.Weibull.dist(k, 1), 1, (0, float("inf")))
+    )
     report("derive_pc_prior, Weibull", seconds, "s")
 
 
@@ -94,7 +101,11 @@ def compilation():
 
 def first_calls():
     report("import pymc_pcprior, after pymc", fresh_process(IMPORT), "s", at_most=0.3)
-    for prior, method in [("PCSkewShape", "logpdf"), ("PCSkewShape", "ppf"), ("PCStudentDF", "ppf")]:
+    for prior, method in [
+        ("PCSkewShape", "logpdf"),
+        ("PCSkewShape", "ppf"),
+        ("PCStudentDF", "ppf"),
+    ]:
         seconds = fresh_process(FIRST_CALL.format(prior=prior, method=method), cold_cache=True)
         report(f"{prior}.frozen().{method}, first call, cold cache", seconds, "s", at_most=1)
 

@@ -32,7 +32,12 @@ def beside_nutpie(label, fit, model, name, draws=1000):
     for adaptation in ["diag", "low_rank"][: 1 + (compiled.n_dim <= 300)]:
         posterior, seconds = run_nutpie(compiled, draws=draws, chains=2, adaptation=adaptation)
         rates.append(min_ess(posterior[name].values.reshape(2, draws, -1)) / seconds)
-    report(f"{label}: {method} ({rate:.0f} ESS/s) / nutpie ({max(rates):.0f})", rate / max(rates), "x", at_least=2)
+    report(
+        f"{label}: {method} ({rate:.0f} ESS/s) / nutpie ({max(rates):.0f})",
+        rate / max(rates),
+        "x",
+        at_least=2,
+    )
 
 
 def auto():
@@ -40,7 +45,12 @@ def auto():
         X, y = generate(n, p)
         with pm.Model() as model:
             pcp.Probit("y", X @ pm.Normal("beta", 0, 5, shape=p), observed=y)
-        beside_nutpie(f"{n} x {p}", lambda X=X, y=y: probit.fit(X, y, prior_sd=5, random_seed=1), model, "beta")
+        beside_nutpie(
+            f"{n} x {p}",
+            lambda X=X, y=y: probit.fit(X, y, prior_sd=5, random_seed=1),
+            model,
+            "beta",
+        )
 
 
 def methods():
@@ -51,7 +61,9 @@ def methods():
         X, y = generate(n, p)
 
         def call(X=X, y=y, method=method):
-            posterior = probit.fit(X, y, prior_sd=5, method=method, random_seed=1, progressbar=False)
+            posterior = probit.fit(
+                X, y, prior_sd=5, method=method, random_seed=1, progressbar=False
+            )
             return posterior.draw(1000) if method == "exact" else (posterior.mean, posterior.sd)
 
         report(f"{method}, {n} x {p}", 1000 * best_times(call, rounds=5)[0], "ms")
@@ -60,7 +72,9 @@ def methods():
 def large():
     for n, p in [(1_000_000, 50), (500, 100_000)]:
         X, y = generate(n, p)
-        _, seconds = timed(lambda X=X, y=y: probit.fit(X, y, prior_sd=5, method="ep", progressbar=False).sd)
+        _, seconds = timed(
+            lambda X=X, y=y: probit.fit(X, y, prior_sd=5, method="ep", progressbar=False).sd
+        )
         report(f"ep, {n} x {p}", seconds, "s")
 
 

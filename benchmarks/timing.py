@@ -23,7 +23,10 @@ def best_times(*calls: Callable[[], object], rounds: int = 15, budget: float = 0
         call()
         counts.append(max(1, int(budget / timeit.timeit(call, number=1))))
     times = [
-        [timeit.timeit(call, number=count) / count for call, count in zip(calls, counts, strict=True)]
+        [
+            timeit.timeit(call, number=count) / count
+            for call, count in zip(calls, counts, strict=True)
+        ]
         for _ in range(rounds)
     ]
     return list(np.min(times, axis=0))
@@ -43,13 +46,22 @@ def fresh_process(code: str, *, cold_cache: bool = False) -> float:
         flags = {"PYTENSOR_FLAGS": f"base_compiledir={cache}", "NUMBA_CACHE_DIR": cache}
         environment = os.environ | (flags if cold_cache else {})
         output = subprocess.run(
-            [sys.executable, "-c", code], env=environment, check=True, capture_output=True, text=True
+            [sys.executable, "-c", code],
+            env=environment,
+            check=True,
+            capture_output=True,
+            text=True,
         )
     return float(output.stdout.split()[-1])
 
 
 def report(
-    label: str, value: float, unit: str, *, at_most: float | None = None, at_least: float | None = None
+    label: str,
+    value: float,
+    unit: str,
+    *,
+    at_most: float | None = None,
+    at_least: float | None = None,
 ) -> None:
     """Print a figure beside its target, if it has one."""
     verdict = ""
@@ -75,7 +87,14 @@ def run_nutpie(compiled, *, draws: int = 1000, chains: int = 4, seed: int = 1, *
     """The posterior and the seconds of a run on one core, with tuning but without compilation."""
     trace, seconds = timed(
         lambda: nutpie.sample(
-            compiled, draws=draws, chains=chains, cores=1, seed=seed, progress_bar=False, save_warmup=False, **options
+            compiled,
+            draws=draws,
+            chains=chains,
+            cores=1,
+            seed=seed,
+            progress_bar=False,
+            save_warmup=False,
+            **options,
         )
     )
     return trace.posterior, seconds

@@ -13,7 +13,9 @@ import pymc_pcprior as pcp
 PREDICTORS = ["PID", "selfLR", "ClinLR", "DoleLR"]  # Party, and left-right placements.
 LINKS = {
     "probit": lambda eta, y: pcp.Probit("vote", eta, observed=y),
-    "skew-probit": lambda eta, y: pcp.SkewProbit("vote", eta, pcp.PCSkewShape("alpha", 2), observed=y),
+    "skew-probit": lambda eta, y: pcp.SkewProbit(
+        "vote", eta, pcp.PCSkewShape("alpha", 2), observed=y
+    ),
     "robit": lambda eta, y: pcp.Robit("vote", eta, pcp.PCStudentDF("nu"), observed=y),
 }
 
@@ -26,7 +28,9 @@ def main() -> None:
     for link, likelihood in LINKS.items():
         with pm.Model(coords={"predictor": PREDICTORS}) as models[link]:
             slopes = pm.Normal("slope", 0, 2, dims="predictor")
-            likelihood(pm.Normal("intercept", 0, 2) + (X.to_numpy() * slopes).sum(-1), survey["vote"])
+            likelihood(
+                pm.Normal("intercept", 0, 2) + (X.to_numpy() * slopes).sum(-1), survey["vote"]
+            )
             fits[link] = pm.sample(600, tune=600, chains=4, random_seed=1)
             pm.compute_log_likelihood(fits[link], progressbar=False)
         print(link, pcp.summary(fits[link], models[link]).round(2).to_string(), sep="\n")

@@ -29,7 +29,10 @@ def main() -> None:
     grid = np.array([poverty.min(), poverty.max()])
     robust = [idata.posterior[name].median().item() for name in ("slope", "intercept")]
     left.scatter(states["poverty"], states["murder"], s=14, color="0.4")
-    for label, coefficients in {"Student t": robust, "least squares": np.polyfit(poverty, states["murder"], 1)}.items():
+    for label, coefficients in {
+        "Student t": robust,
+        "least squares": np.polyfit(poverty, states["murder"], 1),
+    }.items():
         left.plot(grid + states["poverty"].mean(), np.polyval(coefficients, grid), label=label)
     left.set(xlabel="people below the poverty line (%)", ylabel="murders per 100,000")
     left.legend(frameon=False)

@@ -19,7 +19,9 @@ def main() -> None:
         alpha = pcp.PCSkewShape("alpha")
         sd = pm.HalfNormal("sd", 3)
         # The shape could be very large here, so the mean is measured from the edge of the data.
-        mean = pcp.skew_normal_mean("mean", temperature, sd=sd, alpha=alpha, prior=pm.Normal.dist(24, 5))
+        mean = pcp.skew_normal_mean(
+            "mean", temperature, sd=sd, alpha=alpha, prior=pm.Normal.dist(24, 5)
+        )
         pcp.SkewNormal("temperature", mean=mean, sd=sd, alpha=alpha, observed=temperature)
         idata = pm.sample(chains=4, target_accept=0.9, random_seed=1)
 
@@ -27,11 +29,15 @@ def main() -> None:
     print(pcp.summary(idata, model, var_names="alpha").round(2).to_string())
 
     figure, (left, right) = plt.subplots(1, 2, figsize=(9, 3.4), layout="constrained")
-    draws = {name: idata.posterior[name].values.reshape(-1, 1)[::20] for name in ("mean", "sd", "alpha")}
+    draws = {
+        name: idata.posterior[name].values.reshape(-1, 1)[::20] for name in ("mean", "sd", "alpha")
+    }
     grid = np.linspace(20.5, 29.5, 200)
     density = pcp.SkewNormal.frozen(**draws).pdf(grid)
     left.hist(temperature, bins=14, density=True, color="0.85", label="data")
-    left.fill_between(grid, *np.quantile(density, [0.05, 0.95], axis=0), alpha=0.3, label="90% band")
+    left.fill_between(
+        grid, *np.quantile(density, [0.05, 0.95], axis=0), alpha=0.3, label="90% band"
+    )
     left.plot(grid, density.mean(0), label="skew-normal")
     left.set(xlabel="sea temperature in May (°C)", ylabel="density")
     left.legend(frameon=False)

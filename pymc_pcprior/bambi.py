@@ -30,8 +30,12 @@ def skew_normal_family(link: str = "identity") -> bmb.Family:
     likelihood = bmb.Likelihood(
         "SkewNormal", params=["mu", "sigma", "alpha"], parent="mu", dist=_CentredSkewNormal
     )
-    family = _SkewNormalFamily("skew_normal", likelihood, {"mu": link, "sigma": "log", "alpha": "identity"})
-    family.set_default_priors({"sigma": bmb.Prior("HalfNormal", sigma=1), "alpha": prior(PCSkewShape)})
+    family = _SkewNormalFamily(
+        "skew_normal", likelihood, {"mu": link, "sigma": "log", "alpha": "identity"}
+    )
+    family.set_default_priors(
+        {"sigma": bmb.Prior("HalfNormal", sigma=1), "alpha": prior(PCSkewShape)}
+    )
     return family
 
 

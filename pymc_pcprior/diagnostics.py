@@ -10,7 +10,9 @@ def r_hat_and_ess(draws: NDArray[np.float64]) -> tuple[float, float]:
     halves = draws[..., : 2 * length].reshape(len(draws), -1, length)
     centred = halves - halves.mean(2, keepdims=True)
     spectrum = np.fft.rfft(centred, 2 * length)
-    autocovariance = np.fft.irfft((spectrum.real**2 + spectrum.imag**2).mean(1))[:, :length] / length
+    autocovariance = (
+        np.fft.irfft((spectrum.real**2 + spectrum.imag**2).mean(1))[:, :length] / length
+    )
     within = autocovariance[:, :1] * length / (length - 1) + 1e-300
     pooled = autocovariance[:, :1] + halves.mean(2).var(1, ddof=1)[:, None] + 1e-300
     correlation = 1 - (within - autocovariance) / pooled
@@ -30,7 +32,9 @@ def pareto_k(log_weights: NDArray[np.float64]) -> float:
     if excess[size // 4] == 0:
         return np.inf
     count = 30 + int(np.sqrt(size))
-    rates = 1 / excess[-1] + (1 - np.sqrt(count / (np.arange(count) + 0.5))) / (3 * excess[size // 4])
+    rates = 1 / excess[-1] + (1 - np.sqrt(count / (np.arange(count) + 0.5))) / (
+        3 * excess[size // 4]
+    )
     shapes = np.log1p(-np.outer(rates, excess)).mean(1)
     profile = size * (np.log(-rates / shapes) - shapes - 1)
     rate = np.average(rates, weights=np.exp(profile - profile.max()))

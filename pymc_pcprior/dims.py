@@ -13,7 +13,15 @@ from pytensor.xtensor.type import XTensorVariable
 import pymc_pcprior as pcp
 from pymc_pcprior.laws.law import Law, LawRV
 
-_MODEL_KEYWORDS = {"default_transform", "dims", "initval", "model", "observed", "total_size", "transform"}
+_MODEL_KEYWORDS = {
+    "default_transform",
+    "dims",
+    "initval",
+    "model",
+    "observed",
+    "total_size",
+    "transform",
+}
 
 
 class _ElementwiseTransform(DimTransform):
@@ -60,7 +68,9 @@ class DimLaw(DimDistribution):
 @cache
 def with_dims(law: type[Law]) -> type[DimLaw]:
     """The ``pymc.dims`` form of a distribution, which may be a family of your own."""
-    return type(law.__name__, (DimLaw,), {"law": law, "__doc__": law.__doc__, "__module__": __name__})
+    return type(
+        law.__name__, (DimLaw,), {"law": law, "__doc__": law.__doc__, "__module__": __name__}
+    )
 
 
 def __getattr__(name: str) -> type[DimLaw]:
@@ -68,4 +78,4 @@ def __getattr__(name: str) -> type[DimLaw]:
     law = getattr(pcp, name, None)
     if not (isinstance(law, type) and issubclass(law, Law)):
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return with_dims(law)
+    return with_dims(law)  # type: ignore[arg-type]

@@ -18,7 +18,9 @@ class Prior:
         The prior's arguments. ``theta`` may be another recipe.
     """
 
-    def __init__(self, distribution: type[Law], dims: str | tuple[str, ...] = (), **arguments: Any) -> None:
+    def __init__(
+        self, distribution: type[Law], dims: str | tuple[str, ...] = (), **arguments: Any
+    ) -> None:
         self.distribution, self.arguments = distribution, arguments
         self.dims = (dims,) if isinstance(dims, str) else tuple(dims)
 

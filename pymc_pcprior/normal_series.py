@@ -31,4 +31,4 @@ def tail_series(limit: float = np.inf) -> NDArray[np.float64]:
         13 if limit <= 7 else 18,
         domain=[1 / (limit + SHIFT), 1 / SHIFT],
     )
-    return series.convert(kind=Polynomial).coef
+    return series.convert(kind=Polynomial).coef.astype(float)

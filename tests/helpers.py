@@ -27,7 +27,12 @@ def evaluate(build, point=None):
 
 
 def sample(draws=500, tune=500, chains=2, **kwargs):
-    options = {"cores": 1, "random_seed": 1, "progressbar": False, "compute_convergence_checks": False}
+    options = {
+        "cores": 1,
+        "random_seed": 1,
+        "progressbar": False,
+        "compute_convergence_checks": False,
+    }
     return pm.sample(draws, tune=tune, chains=chains, **options | kwargs)
 
 

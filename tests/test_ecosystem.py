@@ -11,14 +11,23 @@ from scipy import stats
 import pymc_pcprior as pcp
 from tests.helpers import assert_follows, sample
 
-OPTIONS = {"draws": 400, "tune": 400, "chains": 2, "cores": 1, "random_seed": 1, "progressbar": False}
+OPTIONS = {
+    "draws": 400,
+    "tune": 400,
+    "chains": 2,
+    "cores": 1,
+    "random_seed": 1,
+    "progressbar": False,
+}
 
 
 @pytest.fixture(scope="module")
 def data():
     x = np.random.default_rng(1).normal(size=300)
     errors = stats.skewnorm(5)
-    return pd.DataFrame({"x": x, "y": 1000 + 50 * x + 100 * (errors.rvs(300, random_state=2) - errors.mean())})
+    return pd.DataFrame(
+        {"x": x, "y": 1000 + 50 * x + 100 * (errors.rvs(300, random_state=2) - errors.mean())}
+    )
 
 
 def test_bambi_family_fits_and_predicts(data):
@@ -44,7 +53,9 @@ def test_bambi_takes_the_priors(data):
 
     model = bmb.Model("y ~ x", data, family="t", priors={"nu": prior(pcp.PCStudentDF, theta=3.0)})
     model.build()
-    assert_follows(pm.draw(model.backend.model["nu"], 1000, random_seed=1), pcp.PCStudentDF.frozen(3).cdf, 0.06)
+    assert_follows(
+        pm.draw(model.backend.model["nu"], 1000, random_seed=1), pcp.PCStudentDF.frozen(3).cdf, 0.06
+    )
 
 
 @pytest.mark.parametrize("xdist", [False, True])
@@ -55,7 +66,9 @@ def test_pymc_extras_composes_the_priors(xdist):
 
     nu = Prior(pcp.PCStudentDF, theta=extras.Prior("Normal", mu=3.0, sigma=1e-6), dims="group")
     with pm.Model(coords={"group": range(1000)}) as model:
-        extras.Prior("StudentT", nu=nu, mu=0.0, sigma=1.0, dims="group").create_variable("x", xdist=xdist)
+        extras.Prior("StudentT", nu=nu, mu=0.0, sigma=1.0, dims="group").create_variable(
+            "x", xdist=xdist
+        )
     assert_follows(pm.draw(model["x_nu"], random_seed=1), pcp.PCStudentDF.frozen(3).cdf, 0.06)
 
 

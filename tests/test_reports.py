@@ -35,10 +35,18 @@ def test_summary_has_quantiles_derived_rows_and_no_mean(fitted):
     table = pcp.summary(as_idata(draws), model=model, prob=0.9)
     assert list(table) == ["median", "5%", "95%", "mcse_median", "ess_bulk", "ess_tail", "r_hat"]
     alpha = draws["alpha"][..., 0]
-    np.testing.assert_allclose(table.loc["alpha[a]"].iloc[:3], np.quantile(alpha, [0.5, 0.05, 0.95]))
-    assert table.loc["alpha[a]", "ess_bulk"] == pytest.approx(az.ess(as_idata(draws))["alpha"][0].item())
-    assert table.loc["skewness(alpha)[a]", "median"] == pytest.approx(np.median(stats.skewnorm.stats(alpha, moments="s")))
-    assert table.loc["delta(alpha)[a]", "median"] == pytest.approx(np.median(np.sin(np.arctan(alpha))))
+    np.testing.assert_allclose(
+        table.loc["alpha[a]"].iloc[:3], np.quantile(alpha, [0.5, 0.05, 0.95])
+    )
+    assert table.loc["alpha[a]", "ess_bulk"] == pytest.approx(
+        az.ess(as_idata(draws))["alpha"][0].item()
+    )
+    assert table.loc["skewness(alpha)[a]", "median"] == pytest.approx(
+        np.median(stats.skewnorm.stats(alpha, moments="s"))
+    )
+    assert table.loc["delta(alpha)[a]", "median"] == pytest.approx(
+        np.median(np.sin(np.arctan(alpha)))
+    )
     assert table.loc["1/nu", "95%"] == pytest.approx(np.quantile(1 / draws["nu"], 0.95))
     assert list(pcp.summary(as_idata(draws), model, var_names="mu").index) == ["mu"]
 
@@ -55,9 +63,13 @@ def test_plot_shows_each_elements_own_prior_and_keeps_text(fitted):
     axes = pcp.plot_prior_posterior(as_idata(draws), model=model)
     axes[0].figure.canvas.draw()
     assert [ax.get_xlabel().split(" (")[0] for ax in axes] == ["alpha[a]", r"alpha[$\nope$]", "nu"]
-    [ax] = pcp.plot_prior_posterior(as_idata(draws), model, var_names="alpha", coords={"group": GROUPS[1]})
+    [ax] = pcp.plot_prior_posterior(
+        as_idata(draws), model, var_names="alpha", coords={"group": GROUPS[1]}
+    )
     u, density = ax.lines[0].get_data()
-    np.testing.assert_allclose(density, pcp.PCSkewShape.frozen(8).pdf(np.sinh(u)) * np.cosh(u), rtol=0.02)
+    np.testing.assert_allclose(
+        density, pcp.PCSkewShape.frozen(8).pdf(np.sinh(u)) * np.cosh(u), rtol=0.02
+    )
     heights, edges, _ = ax.patches[0].get_data()
     assert heights @ np.diff(edges) == pytest.approx(1, abs=0.005)
     with pytest.raises(ValueError, match="'mu' has no PC prior"):

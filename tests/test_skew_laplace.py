@@ -11,7 +11,10 @@ def gaps(model, name, grid, log_density):
     """The Kolmogorov distances from the truth of the skewed and the plain approximation."""
     cdf = special.softmax(log_density).cumsum()
     fits = (pcp.fit_skew_laplace(model, 10_000, skew=skew, random_seed=1) for skew in (True, False))
-    return [stats.kstest(draws_of(fit, name), lambda x: np.interp(x, grid, cdf)).statistic for fit in fits]
+    return [
+        stats.kstest(draws_of(fit, name), lambda x: np.interp(x, grid, cdf)).statistic
+        for fit in fits
+    ]
 
 
 @pytest.mark.filterwarnings("ignore:The approximation is poor")
@@ -20,7 +23,9 @@ def test_closer_than_laplace_for_a_small_probit():
     y = np.array([0, 0, 1, 0, 1, 1])
     with pm.Model() as model:
         pcp.Probit("y", pm.Normal("beta", 0, 3) * x, observed=y)
-    skewed, plain = gaps(model, "beta", grid, special.log_ndtr(np.outer(grid, (2 * y - 1) * x)).sum(1) - grid**2 / 18)
+    skewed, plain = gaps(
+        model, "beta", grid, special.log_ndtr(np.outer(grid, (2 * y - 1) * x)).sum(1) - grid**2 / 18
+    )
     assert skewed < plain / 2
 
 
@@ -29,7 +34,9 @@ def test_closer_than_laplace_under_a_pc_prior():
     y, grid = np.array([0.3, -1.2, 0.8]), np.linspace(0.01, 20, 8000)
     with pm.Model() as model:
         pm.Normal("y", 0, pcp.PCSigma("sigma", theta=0.5), observed=y)
-    skewed, plain = gaps(model, "sigma", grid, stats.norm.logpdf(y, 0, grid[:, None]).sum(1) - grid / 2)
+    skewed, plain = gaps(
+        model, "sigma", grid, stats.norm.logpdf(y, 0, grid[:, None]).sum(1) - grid / 2
+    )
     assert skewed < plain / 2
 
 
@@ -40,7 +47,9 @@ def test_mode_at_the_kink_and_badly_scaled_neighbours():
         pcp.SkewNormal("y", alpha=pcp.PCSkewShape("alpha", 5), observed=y)
         pm.Deterministic("double", 2 * pm.Normal("x", [1e4, 1e-3], [1e3, 1e-4], dims="k"), dims="k")
     posterior = pcp.fit_skew_laplace(model, random_seed=1).posterior
-    cdf = special.softmax(pcp.PCSkewShape.frozen(5).logpdf(grid) + special.log_ndtr(np.outer(grid, y)).sum(1)).cumsum()
+    cdf = special.softmax(
+        pcp.PCSkewShape.frozen(5).logpdf(grid) + special.log_ndtr(np.outer(grid, y)).sum(1)
+    ).cumsum()
     assert stats.kstest(posterior["alpha"][0], lambda x: np.interp(x, grid, cdf)).statistic < 0.08
     assert posterior["double"].sel(k="b").mean() == pytest.approx(2e-3, rel=0.01)
     assert posterior["x"].std(("chain", "draw")).values == pytest.approx([1e3, 1e-4], rel=0.06)

@@ -44,10 +44,12 @@ def _fill(
     while len(kept) < wanted:
         rate = (len(kept) + 1) / (proposed + 1.6)
         size = int(np.clip(1.1 * (wanted - len(kept)) / rate + 100, 200, _BATCH))
-        shape = posterior.ppf(rng.uniform(*levels, size))
+        shape = posterior.ppf(rng.uniform(levels[0], levels[1], size))
         u = errors.coordinate(shape)
         normal = rng.standard_normal((size, data.dimension))
-        points, log_weights = weigh(data, errors, likelihood.shape(u), likelihood.mixture_at(u, left), normal)
+        points, log_weights = weigh(
+            data, errors, likelihood.shape(u), likelihood.mixture_at(u, left), normal
+        )
         # The components share their random numbers, so only one of them may offer each point.
         offer = rng.integers(len(log_weights), size=size), np.arange(size)
         log_weights = log_weights[offer] - likelihood.log_ratio(u)
@@ -55,7 +57,9 @@ def _fill(
             log_weights[:] = 0
         bound, proposed = max(bound, log_weights.max()), proposed + size
         # A proposal survives while its ticket is above the bound, which can only rise.
-        kept = np.vstack([kept, np.column_stack([shape, points.log_precision[offer], points.b[offer]])])
+        kept = np.vstack(
+            [kept, np.column_stack([shape, points.log_precision[offer], points.b[offer]])]
+        )
         tickets = np.r_[tickets, log_weights + rng.standard_exponential(size)]
         kept, tickets = kept[tickets > bound], tickets[tickets > bound]
     return kept[:wanted]

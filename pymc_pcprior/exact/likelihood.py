@@ -54,7 +54,7 @@ class ShapeLikelihood:
         # A Student-t sample with unknown scale has one mode (Kent and Tyler, 1991), but not so a regression.
         if not errors.log_concave and data.p and (data.has_predictors or not data.free_scale):
             [path] = paths
-            for rival in rival_modes(data, errors, self.shape(path[-1]), modes[path[-1]][0]):
+            for rival in rival_modes(data, errors, float(self.shape(path[-1])), modes[path[-1]][0]):
                 for u, mode in self._follow(path[::-1], rival):
                     modes[u].append(mode)
         self.nodes = {u: self._laplace(found) for u, found in modes.items()}
@@ -82,7 +82,9 @@ class ShapeLikelihood:
 
     def _laplace(self, modes: list[Mode]) -> Node:
         log_mass = max(mode.log_mass for mode in modes)
-        return Node(modes, [Proposal.at_mode(mode) for mode in modes], np.full(REPLICATES, log_mass))
+        return Node(
+            modes, [Proposal.at_mode(mode) for mode in modes], np.full(REPLICATES, log_mass)
+        )
 
     def _inner_neighbour(self, u: float) -> Node:
         towards_base = [v for v in self.nodes if (v - u) * (self.base - u) > 0] or [u]
@@ -101,15 +103,23 @@ class ShapeLikelihood:
         if not self.data.dimension:
             self.nodes[u] = replace(node, count=_FIRST_COUNT)
             return
-        best, points, weights = self._integrate(u, node, node.mixture, 4 * node.count or _FIRST_COUNT)
+        best, points, weights = self._integrate(
+            u, node, node.mixture, 4 * node.count or _FIRST_COUNT
+        )
         if not node.count and best.efficiency < 0.3:
-            trial = self._integrate(u, node, self._inner_neighbour(u).mixture, best.count)
-            best, points, weights = max(trial, (best, points, weights), key=lambda t: t[0].log_value + np.log(t[0].efficiency))
+            borrowed = self._integrate(u, node, self._inner_neighbour(u).mixture, best.count)
+            best, points, weights = max(
+                borrowed,
+                (best, points, weights),
+                key=lambda t: t[0].log_value + np.log(t[0].efficiency),
+            )
         for _ in range(4):
             if best.efficiency > 0.7 / len(node.mixture):
                 break
             mixture = [
-                proposal.adapted(Points(*(field[k] for field in points)), weights[k]) if weights[k].sum() > 1e-6 else proposal
+                proposal.adapted(Points(*(field[k] for field in points)), weights[k])
+                if weights[k].sum() > 1e-6
+                else proposal
                 for k, proposal in enumerate(best.mixture)
             ]
             trial, points, weights = self._integrate(u, node, mixture, best.count)
@@ -120,7 +130,9 @@ class ShapeLikelihood:
                 break
         self.nodes[u] = best
 
-    def _integrate(self, u: float, node: Node, mixture: list[Proposal], count: int) -> tuple[Node, Points, Floats]:
+    def _integrate(
+        self, u: float, node: Node, mixture: list[Proposal], count: int
+    ) -> tuple[Node, Points, Floats]:
         normal = normal_points(self.data.dimension, count)
         points, log_weights = weigh(self.data, self.errors, self.shape(u), mixture, normal)
         top = log_weights.max()
@@ -129,7 +141,11 @@ class ShapeLikelihood:
         copies /= rule_bias(self.data.dimension, count, mixture[0].stretch.item())
         self.terms += weights.size * (self.data.n + 20 * self.data.dimension)
         efficiency = weights.mean() ** 2 / np.mean(weights**2)
-        return Node(node.modes, mixture, top + np.log(copies + 1e-300), count, efficiency), points, weights
+        return (
+            Node(node.modes, mixture, top + np.log(copies + 1e-300), count, efficiency),
+            points,
+            weights,
+        )
 
     def table(self) -> tuple[Floats, list[Node]]:
         """The nodes in order."""
@@ -153,11 +169,17 @@ class ShapeLikelihood:
         share = (u - places[left]) / (places[left + 1] - places[left])
         mixture = []
         for k, ends in enumerate(zip(nodes[left].mixture, nodes[left + 1].mixture, strict=True)):
-            fields = [low + np.multiply.outer(share, high - low) for low, high in zip(*ends, strict=True)]
+            fields = [
+                low + np.multiply.outer(share, high - low) for low, high in zip(*ends, strict=True)
+            ]
             # With much data the centre moves by many widths between nodes, along a curve.
             modes = [node.modes[k] for node in nodes]
             centres = np.array([np.append(mode.b, np.log(mode.precision)) for mode in modes])
             chord = centres[left] + np.outer(share, centres[left + 1] - centres[left])
-            bow = make_interp_spline(places, centres, k=3)(u) - chord if len(nodes[0].modes) == 1 else 0 * chord
+            bow = (
+                make_interp_spline(places, centres, k=3)(u) - chord
+                if len(nodes[0].modes) == 1
+                else 0 * chord
+            )
             mixture.append(Proposal(fields[0] + bow[:, :-1], fields[1] + bow[:, -1:], *fields[2:]))
         return mixture

@@ -22,7 +22,9 @@ class Mode(NamedTuple):
     log_mass: float
 
 
-def find_mode(data: Regression, errors: ErrorLaw, shape: float, b: Floats, precision: float) -> Mode:
+def find_mode(
+    data: Regression, errors: ErrorLaw, shape: float, b: Floats, precision: float
+) -> Mode:
     """Newton's method in ``(precision * b, precision)``, where the skew-normal is log-concave."""
     power = (data.n - data.p) * data.free_scale
     shapes = np.array([shape])
@@ -80,7 +82,10 @@ def rival_modes(data: Regression, errors: ErrorLaw, shape: float, known: Mode) -
     for k in [*np.argsort(spreads)[:4], *range(4)]:
         precision = 1 / max(spreads[k], 1e-6) if data.free_scale else 1.0
         mode = find_mode(data, errors, shape, fits[k], precision)
-        gaps = (np.linalg.solve(old.root_cov[: data.p, : data.p], (mode.b - old.b) * old.precision) for old in modes)
+        gaps = (
+            np.linalg.solve(old.root_cov[: data.p, : data.p], (mode.b - old.b) * old.precision)
+            for old in modes
+        )
         if all(np.linalg.norm(gap) > 0.1 for gap in gaps):
             modes.append(mode)
     best = max(mode.log_mass for mode in modes)

@@ -20,7 +20,13 @@ if TYPE_CHECKING:
 
 
 def draw_fit(
-    ax: Axes, data: Regression, name: str, density: Callable[..., Floats], shape: Floats, beta: Floats, sigma: Floats
+    ax: Axes,
+    data: Regression,
+    name: str,
+    density: Callable[..., Floats],
+    shape: Floats,
+    beta: Floats,
+    sigma: Floats,
 ) -> None:
     """A histogram of the data, or of their residuals, with the normal and the extended fit."""
     normal_location = data.coefficients[0] if data.p and not data.has_predictors else 0.0
@@ -34,8 +40,16 @@ def draw_fit(
     margin = 0.12 * np.ptp(values) or data.unit
     grid = np.linspace(values.min() - margin, values.max() + margin, 400)
     curves = density((grid - location) / sigma[:, None], shape[:, None]) / sigma[:, None]
-    ax.hist(values, bins=int(np.clip(2 * np.sqrt(data.n), 5, 80)), density=True, color="0.85", label="data")
-    ax.fill_between(grid, *np.quantile(curves, [0.05, 0.95], axis=0), color="C0", alpha=0.25, linewidth=0)
+    ax.hist(
+        values,
+        bins=int(np.clip(2 * np.sqrt(data.n), 5, 80)),
+        density=True,
+        color="0.85",
+        label="data",
+    )
+    ax.fill_between(
+        grid, *np.quantile(curves, [0.05, 0.95], axis=0), color="C0", alpha=0.25, linewidth=0
+    )
     ax.plot(grid, curves.mean(0), color="C0", label=f"{name}, with 90% band")
     normal = np.exp(-(((grid - normal_location) / data.unit) ** 2) / 2) / (SQRT_2PI * data.unit)
     ax.plot(grid, normal, color="0.25", linestyle="--", linewidth=1.2, label="normal")

@@ -32,19 +32,27 @@ class _Grid:
         errors = likelihood.errors
         reach = np.geomspace(1, _FAR, 9)
         near_base = np.outer([-1, 1], np.geomspace(1e-7, 0.25, 12)).ravel()
-        outer = [places[-1] + reach] if places[0] > -1 else [places[-1] + reach, places[0] - reach, near_base]
+        outer = (
+            [places[-1] + reach]
+            if places[0] > -1
+            else [places[-1] + reach, places[0] - reach, near_base]
+        )
         ends = prior.support() if hasattr(prior, "support") else ()
         with np.errstate(all="ignore"):
             ends = errors.coordinate(np.ravel(ends))
         marks = np.unique(np.concatenate([places, *outer]))
         marks = np.union1d(marks, ends[(ends > marks[0]) & (ends < marks[-1])])
-        self.edges = np.interp(np.arange((marks.size - 1) * parts + 1) / parts, np.arange(marks.size), marks)
+        self.edges = np.interp(
+            np.arange((marks.size - 1) * parts + 1) / parts, np.arange(marks.size), marks
+        )
         widths = np.diff(self.edges)[:, None]
         self.points = self.edges[:-1, None] + widths * (0.5 + np.array([-1, 1]) / np.sqrt(12))
         with np.errstate(all="ignore"):
             log_density = np.reshape(prior.logpdf(errors.shape(self.points.ravel())), (-1, 2))
         if np.isnan(log_density).any() or not np.isfinite(log_density.max()):
-            raise ValueError(f"The prior's logpdf is NaN, or has no mass on the range of {errors.parameter}.")
+            raise ValueError(
+                f"The prior's logpdf is NaN, or has no mass on the range of {errors.parameter}."
+            )
         self.log_prior = log_density + errors.log_stretch(self.points) + np.log(widths / 2)
         self.log_mass = _log_sum(self.log_prior)
         self.log_prior -= self.log_mass
@@ -65,7 +73,9 @@ def _grid_for(likelihood: ShapeLikelihood, prior: ShapePrior) -> tuple[_Grid, in
         if change < 1e-6:
             break
     if np.exp(grid.log_prior[np.abs(grid.points) > _FAR - 5]).sum() > 1e-4:
-        raise ValueError("The prior must be proper for a Bayes factor, but its tails do not fall off.")
+        raise ValueError(
+            "The prior must be proper for a Bayes factor, but its tails do not fall off."
+        )
     return grid, parts, change
 
 
@@ -117,7 +127,9 @@ class ShapePosterior:
         sampling_error = (share @ departures).std(ddof=1) / np.sqrt(REPLICATES)
 
         gap = np.abs(fine - rough).ravel()
-        possible = np.exp(np.minimum(grid.log_prior + np.maximum(fine, rough) - self.log_bf10, 0)).ravel()
+        possible = np.exp(
+            np.minimum(grid.log_prior + np.maximum(fine, rough) - self.log_bf10, 0)
+        ).ravel()
         spline_error = total(possible * -np.expm1(-gap))
         # 2.4 standard errors make a 95% bound with 7 degrees of freedom.
         self.error = 2.4 * sampling_error + spline_error.sum()
@@ -132,19 +144,19 @@ class ShapePosterior:
         nearby_noise = np.convolve(noise, np.ones(6))[3:-3]
         resolvable = spline_error[:-1] > 3e-5 + nearby_noise * total(mass)[:-1] / 3
         crowded = total(mass)[:-1] > 0.3
-        splits = np.flatnonzero(resolvable | crowded) if places.size < _MAX_NODES else []
+        splits = np.flatnonzero((resolvable | crowded) & (places.size < _MAX_NODES)).tolist()
         rough_nodes = [i for i, node in enumerate(nodes) if not node.count and near[i] > 1e-8]
-        if not len(splits) and not rough_nodes and likelihood.terms < _MAX_TERMS:
+        if not splits and not rough_nodes and likelihood.terms < _MAX_TERMS:
             errors = noise * np.abs(share) * (sampling_error > _TARGET_ERROR)
             spoils_evidence = errors > max(errors.max() / 3, _TARGET_ERROR / 8)
             spoils_quantiles = noise * np.sqrt(near) > 2 * _TARGET_ERROR
-            worst = np.flatnonzero(spoils_evidence | spoils_quantiles)
+            worst = np.flatnonzero(spoils_evidence | spoils_quantiles).tolist()
             rough_nodes = [i for i in worst if REPLICATES * nodes[i].count < _MAX_POINTS]
         for i in rough_nodes:
             likelihood.sharpen(places[i])
         for i in splits:
             likelihood.add((places[i] + places[i + 1]) / 2)
-        return bool(len(splits) or rough_nodes)
+        return bool(splits or rough_nodes)
 
     def _coordinate(self, x: ArrayLike) -> Floats:
         with np.errstate(all="ignore"):
@@ -155,7 +167,9 @@ class ShapePosterior:
         """The log-density."""
         u = self._coordinate(x)
         log_density = self._prior.logpdf(x) + self._likelihood.log_ratio(u)
-        return np.where(u < self._edges[0], -np.inf, log_density - self.log_bf10 - self._log_prior_mass)[()]
+        return np.where(
+            u < self._edges[0], -np.inf, log_density - self.log_bf10 - self._log_prior_mass
+        )[()]
 
     def pdf(self, x: ArrayLike) -> Floats:
         """The density."""
@@ -171,7 +185,9 @@ class ShapePosterior:
 
     def ppf(self, q: ArrayLike) -> Floats:
         """The quantiles."""
-        return self._errors.shape(np.interp(q, self._levels, self._edges, left=np.nan, right=np.nan))
+        return self._errors.shape(
+            np.interp(np.asarray(q, float), self._levels, self._edges, left=np.nan, right=np.nan)
+        )
 
     def median(self) -> float:
         """The median."""
@@ -193,4 +209,4 @@ class ShapePosterior:
 
     def prior_ppf(self, q: ArrayLike) -> Floats:
         """The prior's quantiles."""
-        return self._errors.shape(np.interp(q, self._prior_levels, self._edges))
+        return self._errors.shape(np.interp(np.asarray(q, float), self._prior_levels, self._edges))

@@ -78,7 +78,9 @@ class Proposal(NamedTuple):
 
     def _local(self, points: Points) -> Floats:
         log_precision = points.log_precision[:, None]
-        local = np.hstack([(points.b - self.b) * np.exp(log_precision), log_precision - self.log_precision])
+        local = np.hstack(
+            [(points.b - self.b) * np.exp(log_precision), log_precision - self.log_precision]
+        )
         return local[:, : self.root_cov.shape[-1]]
 
     def adapted(self, points: Points, weights: Floats) -> Self:
@@ -86,12 +88,19 @@ class Proposal(NamedTuple):
         weights = weights / weights.sum()
         trust = 1 / (1 + 2 * len(self.root_cov) * (weights @ weights))
         b = self.b + trust * (weights @ points.b - self.b)
-        log_precision = self.log_precision + trust * (weights @ points.log_precision - self.log_precision)
+        log_precision = self.log_precision + trust * (
+            weights @ points.log_precision - self.log_precision
+        )
         stretch = np.array([0.7 / len(self.root_cov) ** 0.4])
         local = self._replace(b=b, log_precision=log_precision)._local(points)
-        cov = trust * np.exp(-stretch**2) * (local.T * weights) @ local + (1 - trust) * self.root_cov @ self.root_cov.T
+        cov = (
+            trust * np.exp(-(stretch**2)) * (local.T * weights) @ local
+            + (1 - trust) * self.root_cov @ self.root_cov.T
+        )
         # Upper triangular like a mode's root, so that the two can be interpolated.
-        return type(self)(b, log_precision, np.linalg.cholesky(cov[::-1, ::-1])[::-1, ::-1], stretch)
+        return type(self)(
+            b, log_precision, np.linalg.cholesky(cov[::-1, ::-1])[::-1, ::-1], stretch
+        )
 
 
 def _apply(matrix: Floats, rows: Floats) -> Floats:

@@ -30,7 +30,9 @@ class Regression:
         self.p = design.shape[1]
         needed = self.p + self.free_scale + 1
         if self.n < needed:
-            raise ValueError(f"y has too few rows: {self.n}, where this model needs at least {needed}.")
+            raise ValueError(
+                f"y has too few rows: {self.n}, where this model needs at least {needed}."
+            )
 
         self.basis, self.to_coefficients = self._orthonormalise(design)
         centred = self.y - self.offset
@@ -44,14 +46,20 @@ class Regression:
         if self.free_scale and size <= 8 * np.spacing(np.abs(self.y).max()):
             cause = "X fits y exactly" if self.has_predictors else "y is constant"
             raise ValueError(f"{cause}, so there are no errors to model.")
-        self.unit = size * np.sqrt(np.mean((centred / size) ** 2)) if scale is None else float(scale)
+        self.unit = (
+            size * np.sqrt(np.mean((centred / size) ** 2)) if scale is None else float(scale)
+        )
         self.sign = -1.0 if np.sum((centred / self.unit) ** 3) < 0 else 1.0
         self.residual = centred / (self.sign * self.unit)
 
-    def _design(self, y: Any, X: Any, loc: Any, intercept: bool) -> tuple[Floats, list[str], Floats]:
+    def _design(
+        self, y: Any, X: Any, loc: Any, intercept: bool
+    ) -> tuple[Floats, list[str], Floats]:
         if loc is not None:
             if X is not None:
-                raise ValueError("Give X or loc, but not both: the coefficients of X set the location.")
+                raise ValueError(
+                    "Give X or loc, but not both: the coefficients of X set the location."
+                )
             if np.ndim(loc):
                 check_same_rows(loc, y, ("loc", "y"))
             return np.empty((self.n, 0)), [], real_column(np.atleast_1d(loc), "loc")
@@ -70,7 +78,9 @@ class Regression:
         """An orthonormal basis, and the matrix that turns its coefficients into the design's."""
         mixing = np.eye(self.p)
         constant = constant_columns(design)[:1]
-        if constant.size:  # Centre the others, so that a column such as a timestamp keeps its digits.
+        if (
+            constant.size
+        ):  # Centre the others, so that a column such as a timestamp keeps its digits.
             means = design.mean(0) * (np.arange(self.p) != constant[0])
             mixing[constant[0]] -= means / design[0, constant[0]]
             design = design - means
@@ -83,7 +93,9 @@ class Regression:
                 "of the others. Drop it."
             )
         orientation = np.sign(np.diag(triangle))
-        return basis * orientation, mixing @ (np.linalg.inv(triangle) * orientation / sizes[:, None])
+        return basis * orientation, mixing @ (
+            np.linalg.inv(triangle) * orientation / sizes[:, None]
+        )
 
     @property
     def dimension(self) -> int:
@@ -95,7 +107,11 @@ class Regression:
         count = int(np.sum(tied))
         if self.free_scale and count - self.p >= lowest_nu * (self.n - count):
             rows = ", ".join(map(repr, self.rows[tied][:3].tolist()))
-            how = "lie exactly on one fit of X" if self.has_predictors else f"are tied at {self.y[tied][0]:g}"
+            how = (
+                "lie exactly on one fit of X"
+                if self.has_predictors
+                else f"are tied at {self.y[tied][0]:g}"
+            )
             raise ValueError(
                 f"{count} of the {self.n} values of y {how} (rows {rows}, ...). With so many ties the "
                 "Student-t posterior is improper. Model the rounding, or give scale."

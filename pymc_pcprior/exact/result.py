@@ -84,13 +84,18 @@ class ShapeFit:
         """
         data = self._data
         check_memory(4 * check_count(draws) * (data.p + 2), "draws")
-        shape, beta, sigma = joint_draws(self._likelihood, self.shape, draws, np.random.default_rng(random_seed))
+        shape, beta, sigma = joint_draws(
+            self._likelihood, self.shape, draws, np.random.default_rng(random_seed)
+        )
         posterior = {self._likelihood.errors.parameter: shape}
         if data.p:
             posterior |= {"beta": beta} if data.has_predictors else {"mu": beta[:, 0]}
         if data.free_scale:
             posterior["sigma"] = sigma
-        groups = {"posterior": {name: x[None] for name, x in posterior.items()}, "observed_data": {"y": data.y}}
+        groups = {
+            "posterior": {name: x[None] for name, x in posterior.items()},
+            "observed_data": {"y": data.y},
+        }
         return to_arviz(groups, {"coefficient": data.names}, {"beta": ["coefficient"]})
 
     def sensitivity(self, thetas: ArrayLike | None = None) -> pd.Series:
@@ -99,7 +104,12 @@ class ShapeFit:
         if thetas is None:
             thetas = self.family.frozen().theta * np.geomspace(0.05, 100, 34)
         thetas = np.ravel(thetas).astype(float)
-        values = [self.with_prior(FrozenPCPrior(own.family, {"theta": as_parameter("theta", theta, lower=0)})).log_bf01 for theta in thetas]
+        values = [
+            self.with_prior(
+                FrozenPCPrior(own.family, {"theta": as_parameter("theta", theta, lower=0)})
+            ).log_bf01
+            for theta in thetas
+        ]
         return pd.Series(values, pd.Index(thetas, name="theta"), name="log_bf01")
 
     def _own_pc_prior(self) -> FrozenPCPrior:
@@ -111,20 +121,34 @@ class ShapeFit:
         """Draw the data with both fits, and the shape's prior and posterior. Returns two axes."""
         draws = joint_draws(self._likelihood, self.shape, 400, np.random.default_rng(0))
         axes = new_axes(2, ax)
-        plots.draw_fit(axes[0], self._data, self._likelihood.errors.name, self._error_density, *draws)
+        plots.draw_fit(
+            axes[0], self._data, self._likelihood.errors.name, self._error_density, *draws
+        )
         plots.draw_shape(axes[1], self.family.family(), self.shape)
         return axes
 
     def plot_sensitivity(self, thetas: ArrayLike | None = None, ax: Axes | None = None) -> Axes:
         """Draw the Bayes factor as a curve over the rate ``theta`` of the PC prior."""
-        marked = (self.prior.theta, self.log_bf01) if isinstance(self.prior, FrozenPCPrior) else None
-        return plots.draw_sensitivity(ax, self.sensitivity(thetas), self._likelihood.errors.name, marked)
+        marked = (
+            (self.prior.theta, self.log_bf01) if isinstance(self.prior, FrozenPCPrior) else None
+        )
+        return plots.draw_sensitivity(
+            ax, self.sensitivity(thetas), self._likelihood.errors.name, marked
+        )
 
     def _verdict(self) -> str:
         size = abs(self.log_bf01)
-        strength = next(word for start, word in _STRENGTHS.items() if np.exp(min(size, 10)) >= start)
+        strength = next(
+            word for start, word in _STRENGTHS.items() if np.exp(min(size, 10)) >= start
+        )
         favoured = "normal" if self.log_bf01 > 0 else self._likelihood.errors.name
-        factor = f"{np.exp(size):.3g}" if size < 6 else f"{Decimal(size).exp():.3g}" if size < 1e6 else f"exp({size:.6g})"
+        factor = (
+            f"{np.exp(size):.3g}"
+            if size < 6
+            else f"{Decimal(size).exp():.3g}"
+            if size < 1e6
+            else f"exp({size:.6g})"
+        )
         return (
             f"{strength} evidence for the {favoured}: Bayes factor {factor} "
             f"(log BF01 = {self.log_bf01:.3f} +/- {max(self.error, 1e-4):.1g})"

@@ -68,7 +68,9 @@ def simulation_study(
     named = _named(priors)
     if check_count(replicates, "replicates") < 2:
         raise ValueError("replicates must be at least 2, for a standard error.")
-    cells = list(product(np.ravel(list(shapes)).tolist(), [check_count(size, "sizes") for size in sizes]))
+    cells = list(
+        product(np.ravel(list(shapes)).tolist(), [check_count(size, "sizes") for size in sizes])
+    )
     counts = np.diff(np.r_[0:replicates:_BATCH, replicates])
     batches = list(product(cells, counts))
     generators = np.random.default_rng(random_seed).spawn(len(batches))
@@ -80,7 +82,9 @@ def simulation_study(
             advance(1)
     outcomes = np.concatenate(results).reshape(len(cells), replicates, len(named), -1)
     means, errors = outcomes.mean(1), stats.sem(outcomes, axis=1)
-    table = pd.DataFrame([(*cell, name) for cell in cells for name in named], columns=["shape", "size", "prior"])
+    table = pd.DataFrame(
+        [(*cell, name) for cell in cells for name in named], columns=["shape", "size", "prior"]
+    )
     for k, measure in enumerate(["bias", "mse", "coverage", "log_bf01", "prefers_skew"]):
         table[measure], table[f"{measure}_se"] = means[..., k].ravel(), errors[..., k].ravel()
     return table
@@ -92,14 +96,19 @@ def _named(priors: Mapping[str, Any] | Iterable[Any] | None) -> dict[str, ShapeP
 
     if isinstance(priors, Mapping):
         return {name: frozen(prior) for name, prior in priors.items()}
-    listed = [frozen(prior) for prior in ([0.5, 2, 10, JeffreysSkewShape.frozen()] if priors is None else priors)]
+    listed = [
+        frozen(prior)
+        for prior in ([0.5, 2, 10, JeffreysSkewShape.frozen()] if priors is None else priors)
+    ]
     named = {repr(prior): prior for prior in listed}
     if len(named) < len(listed):
         raise ValueError("Two priors print alike: name them in a dict.")
     return named
 
 
-def _run_batch(batch: Any, rng: np.random.Generator, *, priors: list[ShapePrior], known: bool, prob: float) -> Floats:
+def _run_batch(
+    batch: Any, rng: np.random.Generator, *, priors: list[ShapePrior], known: bool, prob: float
+) -> Floats:
     (shape, size), count = batch
     given: dict[str, Any] = {"loc": 0, "scale": 1} if known else {}
     outcomes = []
@@ -124,7 +133,9 @@ def plot_simulation_study(table: pd.DataFrame) -> Any:
             ax.set_xticks(range(shapes.size), [f"{shape:g}" for shape in shapes])
             ax.set(xlabel="true shape", ylabel=label, title=f"n = {size}")
         row[0].set_yscale("log")
-    legend = axes[0, 0].legend(axes[0, 0].containers, map(str, table["prior"].unique()), frameon=False, fontsize="small")
+    legend = axes[0, 0].legend(
+        axes[0, 0].containers, map(str, table["prior"].unique()), frameon=False, fontsize="small"
+    )
     for text in legend.get_texts():
         text.set_parse_math(False)
     return axes

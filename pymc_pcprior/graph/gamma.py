@@ -19,7 +19,9 @@ def digamma_gaps(x: TensorVariable) -> tuple[TensorVariable, TensorVariable]:
     shares = [opaque(x / (x + k)) for k in range(1, _SHIFT + 1)]
     *steps, last = shares
     inverse = opaque(1 / (x + _SHIFT))
-    first = 0.5 + inverse * polynomial(inverse**2, [b / (2 * k + 2) for k, b in enumerate(_BERNOULLI)])
+    first = 0.5 + inverse * polynomial(
+        inverse**2, [b / (2 * k + 2) for k, b in enumerate(_BERNOULLI)]
+    )
     second = 0.5 + inverse * polynomial(inverse**2, _BERNOULLI)
     return (
         1 + sum(steps) + last * first - x * pt.log1p(_SHIFT / pt.maximum(x, 1e-300)),

@@ -35,7 +35,9 @@ def log_ndtr(x: TensorVariable) -> TensorVariable:
 
 
 def tail_integrals(
-    start: TensorVariable, integrands: Callable[[TensorVariable], list[TensorVariable]], order: int = 18
+    start: TensorVariable,
+    integrands: Callable[[TensorVariable], list[TensorVariable]],
+    order: int = 18,
 ) -> list[TensorVariable]:
     """Integrate ``f(w) exp((start^2 - w^2) / 2)`` over ``w > start >= 0``, for slowly varying ``f``.
 

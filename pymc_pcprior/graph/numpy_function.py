@@ -24,7 +24,10 @@ def _clip_by_ufuncs(fgraph: Any, node: Apply) -> list[TensorVariable]:
 
 
 NUMPY_MODE = Mode(
-    "py", SequentialGraphRewriter(in2out(drop_known_derivatives, drop_opaque, _clip_by_ufuncs), MergeOptimizer())
+    "py",
+    SequentialGraphRewriter(
+        in2out(drop_known_derivatives, drop_opaque, _clip_by_ufuncs), MergeOptimizer()
+    ),
 )
 
 # Small enough that the temporaries of a quadrature rule stay in cache.

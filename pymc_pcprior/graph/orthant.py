@@ -44,5 +44,7 @@ def log_orthant(means: TensorVariable, cov: TensorVariable, groups: list[Any]) -
             total += log_ndtr(margins[..., group[:, 0]]).sum(-1)
         else:
             i, j = group.T
-            total += log_bivariate_cdf(margins[..., i], margins[..., j], cov[i, j] / (sds[i] * sds[j])).sum(-1)
+            total += log_bivariate_cdf(
+                margins[..., i], margins[..., j], cov[i, j] / (sds[i] * sds[j])
+            ).sum(-1)
     return total

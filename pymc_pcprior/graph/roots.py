@@ -44,7 +44,11 @@ def increasing_root(
     if pytensor.config.mode is NUMPY_MODE:
         return _NumpyIteration(step, len(state), n_steps)(*state, *arguments)
     path, _, _ = pytensor.scan(
-        step, outputs_info=state, non_sequences=list(arguments), n_steps=n_steps, return_updates=False
+        step,
+        outputs_info=state,
+        non_sequences=list(arguments),
+        n_steps=n_steps,
+        return_updates=False,
     )
     return path[-1]
 

@@ -50,7 +50,9 @@ def log_pdf(x: TensorVariable, alpha: TensorVariable) -> TensorVariable:
     return log_ndtr(alpha * x) - x * x / 2 + float(np.log(B))
 
 
-def log_cdf_and_slope(x: TensorVariable, alpha: TensorVariable) -> tuple[TensorVariable, TensorVariable]:
+def log_cdf_and_slope(
+    x: TensorVariable, alpha: TensorVariable
+) -> tuple[TensorVariable, TensorVariable]:
     """The log-CDF and its derivative in ``x``.
 
     The usual ``Phi(x) - 2 T(x, alpha)`` cancels in the short tail. Here every case is built from
@@ -98,7 +100,9 @@ def quantile(below: TensorVariable, above: TensorVariable, alpha: TensorVariable
     log_level = pt.log(pt.where(level > 0, level, 0.5))
     # The log-CDF is concave, so Newton's method climbs straight up from these lower bounds.
     at_zero = pt.arctan2(np.float64(1), shape) / np.pi
-    depth = pt.sqrt(2 * pt.maximum(pt.log(at_zero) - log_level, 1e-300) / (1 + pt.maximum(shape, 0) ** 2))
+    depth = pt.sqrt(
+        2 * pt.maximum(pt.log(at_zero) - log_level, 1e-300) / (1 + pt.maximum(shape, 0) ** 2)
+    )
     start = pt.where(level < at_zero, -depth, (level - at_zero) * SQRT_2PI / 2)
 
     def residual_and_slope(

@@ -16,7 +16,11 @@ _SPELLINGS = {
 def _from_polars(column: Any) -> Any:
     # Polars' own `to_pandas` needs pyarrow. An enum keeps the order of its categories.
     values = column.to_numpy()
-    return pd.Categorical(values, list(column.dtype.categories)) if str(column.dtype).startswith("Enum") else values
+    return (
+        pd.Categorical(values, list(column.dtype.categories))
+        if str(column.dtype).startswith("Enum")
+        else values
+    )
 
 
 def as_frame(table: Any, name: str) -> pd.DataFrame:
@@ -31,7 +35,9 @@ def as_frame(table: Any, name: str) -> pd.DataFrame:
     if not isinstance(table, dict | list | tuple | pd.api.extensions.ExtensionArray):
         table = np.asanyarray(table)
         if table.ndim not in (1, 2):
-            raise ValueError(f"{name} must have one or two dimensions, but has shape {table.shape}.")
+            raise ValueError(
+                f"{name} must have one or two dimensions, but has shape {table.shape}."
+            )
     return pd.DataFrame(table, copy=False)
 
 
@@ -89,7 +95,9 @@ def _spelling(label: Any) -> str:
     return str(label).strip().casefold().removesuffix(".0")
 
 
-def class_column(values: Any, name: str = "y", *, known: list[Any] | None = None, unseen: bool = False) -> Classes:
+def class_column(
+    values: Any, name: str = "y", *, known: list[Any] | None = None, unseen: bool = False
+) -> Classes:
     """Code labels as ``known``, or in category order, or sorted. Case and outer spaces do not count.
 
     With ``unseen``, declared categories that never occur are classes too.
@@ -110,11 +118,15 @@ def class_column(values: Any, name: str = "y", *, known: list[Any] | None = None
         return Classes(codes.astype(np.int64), labels)
     positions = pd.Index(map(_spelling, known)).get_indexer(list(map(_spelling, labels)))
     if (positions < 0).any():
-        raise ValueError(f"{name} has the label {labels[positions.argmin()]!r}, but the prior knows only {known}.")
+        raise ValueError(
+            f"{name} has the label {labels[positions.argmin()]!r}, but the prior knows only {known}."
+        )
     return Classes(positions[codes], known)
 
 
-def binary_column(values: Any, name: str = "y", *, any_labels: bool = False, known: list[Any] | None = None) -> Classes:
+def binary_column(
+    values: Any, name: str = "y", *, any_labels: bool = False, known: list[Any] | None = None
+) -> Classes:
     """Code a binary outcome as 0 and 1.
 
     0/1, -1/1, false/true and no/yes have their usual meanings. With ``any_labels``, the later of

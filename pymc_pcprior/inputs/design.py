@@ -45,10 +45,15 @@ def _column_names(frame: pd.DataFrame) -> list[str] | None:
 
 def check_same_rows(X: Any, y: Any, names: tuple[str, str] = ("X", "y")) -> None:
     """Rows pair up by position, so lengths must agree, and so must pandas' row labels."""
-    lengths = [len(table if _is_plain(table) else as_frame(table, name)) for table, name in zip((X, y), names, strict=True)]
+    lengths = [
+        len(table if _is_plain(table) else as_frame(table, name))
+        for table, name in zip((X, y), names, strict=True)
+    ]
     if lengths[0] != lengths[1]:
         raise ValueError(f"{names[0]} has {lengths[0]} rows, but {names[1]} has {lengths[1]}.")
-    if all(isinstance(table, pd.Series | pd.DataFrame) for table in (X, y)) and not X.index.equals(y.index):
+    if all(isinstance(table, pd.Series | pd.DataFrame) for table in (X, y)) and not X.index.equals(
+        y.index
+    ):
         pairs = enumerate(zip(X.index.tolist(), y.index.tolist(), strict=True))
         for position, (left, right) in pairs:
             if left != right:
@@ -82,7 +87,9 @@ class Columns:
             if missing := [label for label in self.given if label not in position]:
                 raise ValueError(f"{name} lacks the column {missing[0]!r}, which the fit has.")
             if len(position) < len(offered) or len(set(self.given)) < width:
-                raise ValueError(f"Column names repeat, so {name} must have the fit's column order.")
+                raise ValueError(
+                    f"Column names repeat, so {name} must have the fit's column order."
+                )
             frame = frame.iloc[:, [position[label] for label in self.given]]
         if frame.shape[1] != width:
             raise ValueError(f"{name} has {frame.shape[1]} columns, but the fit has {width}.")

@@ -17,4 +17,6 @@ def check_memory(n_floats: float, what: str, advice: str = "Ask for fewer.") -> 
     """Refuse a job that needs more memory than is free."""
     needed = 8 * n_floats
     if needed > 2**27 and needed > (free := psutil.virtual_memory().available):
-        raise MemoryError(f"The {what} would need {needed / 1e9:.3g} GB, and {free / 1e9:.3g} GB are free. {advice}")
+        raise MemoryError(
+            f"The {what} would need {needed / 1e9:.3g} GB, and {free / 1e9:.3g} GB are free. {advice}"
+        )

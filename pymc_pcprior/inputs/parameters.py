@@ -15,7 +15,9 @@ def by_label(name: str, value: Any, labels: list[Any]) -> Any:
         return value
     order = [str(label) for label in labels]
     if sorted(map(str, value.axes[-1])) != sorted(order):
-        raise ValueError(f"The labels of {name} must be {labels[:10]}{', ...' * (len(labels) > 10)}.")
+        raise ValueError(
+            f"The labels of {name} must be {labels[:10]}{', ...' * (len(labels) > 10)}."
+        )
     if value.ndim == 1:
         return value.rename(str)[order]
     value = value.rename(index=str, columns=str)
@@ -28,7 +30,9 @@ def shaped(name: str, value: Any, shape: tuple[int, ...]) -> NDArray[np.float64]
     try:
         result[...] = array
     except ValueError:
-        raise ValueError(f"{name} must be a number or have shape {shape}, but has shape {array.shape}.") from None
+        raise ValueError(
+            f"{name} must be a number or have shape {shape}, but has shape {array.shape}."
+        ) from None
     if not np.isfinite(array).all():
         raise ValueError(f"{name} must be finite.")
     return result

@@ -9,7 +9,9 @@ from pymc_pcprior.kernels.normal import Floats
 
 
 @kernel
-def travel(z: Floats, velocity: Floats, mean: Floats, cov: Floats, duration: float, max_hits: int) -> int:
+def travel(
+    z: Floats, velocity: Floats, mean: Floats, cov: Floats, duration: float, max_hits: int
+) -> int:
     """Move ``z`` in place for ``duration < pi``, unless that takes ``max_hits``. Return the hits."""
     position, times = z.copy(), np.empty(z.size)
     for hits in range(max_hits):

@@ -8,9 +8,13 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 #: For whole loops. Sums may be reordered, but NaN and infinity keep their meaning.
-kernel = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract", "reassoc", "nsz"})
+kernel = numba.njit(
+    cache=True, nogil=True, error_model="numpy", fastmath={"contract", "reassoc", "nsz"}
+)
 #: For the scalar functions inside them, whose arithmetic must keep its order.
-scalar = numba.njit(error_model="numpy", fastmath={"contract"}, forceinline=True, no_cpython_wrapper=True)
+scalar = numba.njit(
+    error_model="numpy", fastmath={"contract"}, forceinline=True, no_cpython_wrapper=True
+)
 
 _LOG2_HIGH = 0.693145751953125  # Few enough bits that multiples of it are exact.
 _LOG2_LOW = 1.4286068203094172e-06

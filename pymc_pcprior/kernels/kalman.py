@@ -41,7 +41,12 @@ def absorb_sites(
     """
     length, p = rows.shape
     M, c, R = np.empty((length, p, p)), np.zeros((length, p, 1)), np.empty((length, p, p))
-    information, linear, log_mass, G_transposed = np.zeros((p, p)), np.zeros((p, 1)), 0.0, _transposed(G)
+    information, linear, log_mass, G_transposed = (
+        np.zeros((p, p)),
+        np.zeros((p, 1)),
+        0.0,
+        _transposed(G),
+    )
     for t in range(length - 1, -1, -1):
         for i in range(p):
             linear[i, 0] += shifts[t] * rows[t, i]
@@ -67,7 +72,10 @@ def absorb_sites(
                 R[t, i, j], M[t, i, j], seen[i, j] = columns[j, i], G[i, j], -seen[i, j]
         _add_product(M[t], R[t], seen)
         _add_product(c[t], R[t], pulled)
-        information, linear = _product(G_transposed, _product(information, M[t])), _product(_transposed(M[t]), linear)
+        information, linear = (
+            _product(G_transposed, _product(information, M[t])),
+            _product(_transposed(M[t]), linear),
+        )
     return M, c, R, log_mass, linear, information
 
 
@@ -86,7 +94,11 @@ def run_forwards(M: Floats, R: Floats, inputs: Floats) -> Floats:
 def run_backwards(M: Floats, R: Floats, rows: Floats, weights: Floats) -> Floats:
     """The adjoint of the map from the inputs of :func:`run_forwards` to ``rows[t] @ theta[t]``."""
     (length, p), batch = rows.shape, weights.shape[1]
-    inputs, carried, passed = np.zeros((length, p, batch)), np.zeros((p, batch)), np.empty((p, batch))
+    inputs, carried, passed = (
+        np.zeros((length, p, batch)),
+        np.zeros((p, batch)),
+        np.empty((p, batch)),
+    )
     for t in range(length - 1, -1, -1):
         for i in range(p):
             for j in range(batch):

@@ -24,7 +24,9 @@ def log_cdf_and_hazard(x: float) -> tuple[float, float]:
     tail, exponent = scaled_tail(abs(x)), x * x / 2
     decay = exp(-exponent)
     scaled = tail if x < 0 else 1 - tail * decay
-    return log(scaled) - (exponent if x < 0 else 0.0), (1.0 if x < 0 else decay) / (SQRT_2PI * scaled)
+    return log(scaled) - (exponent if x < 0 else 0.0), (1.0 if x < 0 else decay) / (
+        SQRT_2PI * scaled
+    )
 
 
 @scalar

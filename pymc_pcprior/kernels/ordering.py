@@ -10,7 +10,9 @@ from pymc_pcprior.kernels.normal import Floats, log_cdf_and_hazard
 
 
 @kernel
-def _choose(means: Floats, variances: Floats, order: NDArray[np.int64], first: int) -> tuple[int, float]:
+def _choose(
+    means: Floats, variances: Floats, order: NDArray[np.int64], first: int
+) -> tuple[int, float]:
     """Swap the tightest remaining coordinate to ``first``. Return its old place and mean innovation."""
     best, lowest = first, np.inf
     for i in range(first, means.size):
@@ -52,7 +54,9 @@ def ordered_dense(gram: Floats, means: Floats) -> tuple[NDArray[np.int64], Float
 
 
 @kernel
-def ordered_low_rank(rows: Floats, means: Floats, root: Floats, state: Floats) -> tuple[NDArray[np.int64], Floats, Floats]:
+def ordered_low_rank(
+    rows: Floats, means: Floats, root: Floats, state: Floats
+) -> tuple[NDArray[np.int64], Floats, Floats]:
     """Order one pool of the rows of ``F``. Return the order, the factor's diagonal and the gains.
 
     Below its diagonal the factor is ``row[i] @ gain[k]``. ``root`` and ``state`` are a square root

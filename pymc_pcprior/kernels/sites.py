@@ -19,7 +19,9 @@ def matched_site(mean: float, variance: float) -> tuple[float, float, float]:
 
 
 @kernel
-def propagate(means: Floats, variances: Floats, precisions: Floats, shifts: Floats, step: float) -> float:
+def propagate(
+    means: Floats, variances: Floats, precisions: Floats, shifts: Floats, step: float
+) -> float:
     """Move every site, in place, ``step`` of the way to its EP update.
 
     Returns the sites' part of the EP log evidence, as they stood before.
@@ -38,7 +40,9 @@ def propagate(means: Floats, variances: Floats, precisions: Floats, shifts: Floa
 
 
 @kernel
-def largest_move(means: Floats, variances: Floats, old_means: Floats, old_variances: Floats) -> float:
+def largest_move(
+    means: Floats, variances: Floats, old_means: Floats, old_variances: Floats
+) -> float:
     """The largest change of a mean or a standard deviation, in standard deviations."""
     largest = 0.0
     for i in range(means.size):

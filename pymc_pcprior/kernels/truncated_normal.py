@@ -47,7 +47,9 @@ def draws_above(margins: Floats, uniforms: Floats) -> tuple[Floats, Floats]:
 
 
 @kernel
-def advance_block(margins: Floats, x: Floats, coupling: Floats, rules: Floats, log_weights: Floats) -> None:
+def advance_block(
+    margins: Floats, x: Floats, coupling: Floats, rules: Floats, log_weights: Floats
+) -> None:
     """Draw a block of coordinates (rows) in turn, for a batch of proposals (columns).
 
     On entry ``margins`` holds what earlier blocks contribute and ``x`` holds uniforms. On return

@@ -95,7 +95,7 @@ class FrozenLaw:
         """The equal-tailed interval that holds this much probability."""
         mass = np.asarray(confidence, float)
         if not np.all((mass >= 0) & (mass <= 1)):
-            raise ValueError(f"confidence must lie in [0, 1], got {confidence}.")
+            raise ValueError(f"confidence must lie in [0, 1], got {mass}.")
         return self.ppf((1 - mass) / 2), self.isf((1 - mass) / 2)
 
     def rvs(self, size: int | tuple[int, ...] | None = None, random_state: Any = None) -> Floats:

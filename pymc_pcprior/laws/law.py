@@ -134,7 +134,9 @@ class Law(Distribution):
         family = object.__new__(cls)
         family.configure(**options)
         family._identity = hashlib.sha256(pickle.dumps(sorted(options.items()))).digest()
-        family.options = [f"{key}={value!r}" for key, value in options.items() if np.isscalar(value)]
+        family.options = [
+            f"{key}={value!r}" for key, value in options.items() if np.isscalar(value)
+        ]
         return family
 
     @classmethod
@@ -167,7 +169,8 @@ class Law(Distribution):
 
 def _restore_family(cls: type[Law], state: dict[str, Any]) -> Law:
     family = object.__new__(cls)
-    vars(family).update(state)
+    for name, value in state.items():
+        setattr(family, name, value)
     return family
 
 
@@ -203,7 +206,9 @@ class LawRV(SymbolicRandomVariable):
     def make_node(self, rng: Variable, size: Any, *params: Any) -> Apply:
         # PyMC 5 does not rebuild the inner graph when a parameter gains dimensions.
         params = tuple(map(pt.as_tensor, params))
-        if all(old.is_super(new.type) for old, new in zip(self.input_types[2:], params, strict=True)):
+        if all(
+            old.is_super(new.type) for old, new in zip(self.input_types[2:], params, strict=True)
+        ):
             return super().make_node(rng, size, *params)
         return self.rebuild_rv(*params, size=size, rng=rng).owner
 
@@ -226,23 +231,31 @@ class _LawBuilder(Law):
 def _law_logp(
     op: LawRV, values: Any, rng: Variable, size: Variable, *params: Any, **kwargs: Any
 ) -> TensorVariable:
-    return op.finish(op.family.log_density_anywhere(*map(as_float64, (*values, *params))), size, params)
+    return op.finish(
+        op.family.log_density_anywhere(*map(as_float64, (*values, *params))), size, params
+    )
 
 
 @_logcdf.register(LawRV)
-def _law_logcdf(op: LawRV, value: Any, rng: Variable, size: Variable, *params: Any, **kwargs: Any) -> TensorVariable:
+def _law_logcdf(
+    op: LawRV, value: Any, rng: Variable, size: Variable, *params: Any, **kwargs: Any
+) -> TensorVariable:
     result = op.family.log_tail_anywhere(*map(as_float64, (value, *params)), upper=False)
     return op.finish(result, size, params)
 
 
 @_logccdf.register(LawRV)
-def _law_logccdf(op: LawRV, value: Any, rng: Variable, size: Variable, *params: Any, **kwargs: Any) -> TensorVariable:
+def _law_logccdf(
+    op: LawRV, value: Any, rng: Variable, size: Variable, *params: Any, **kwargs: Any
+) -> TensorVariable:
     result = op.family.log_tail_anywhere(*map(as_float64, (value, *params)), upper=True)
     return op.finish(result, size, params)
 
 
 @_icdf.register(LawRV)
-def _law_icdf(op: LawRV, value: Any, rng: Variable, size: Variable, *params: Any, **kwargs: Any) -> TensorVariable:
+def _law_icdf(
+    op: LawRV, value: Any, rng: Variable, size: Variable, *params: Any, **kwargs: Any
+) -> TensorVariable:
     below = as_float64(value)
     result = op.family.quantile(below, 1 - below, *map(as_float64, params))
     return op.finish(check_icdf_value(result, below), size, params)

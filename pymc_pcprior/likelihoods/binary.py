@@ -58,7 +58,9 @@ class BinaryLaw(Law):
         inside = self.log_link(1.0 if upper else -1.0, *params)
         return pt.where(empty, -np.inf, pt.where(whole, 0.0, inside))
 
-    def quantile(self, below: TensorVariable, above: TensorVariable, *params: Any) -> TensorVariable:
+    def quantile(
+        self, below: TensorVariable, above: TensorVariable, *params: Any
+    ) -> TensorVariable:
         return as_float64(pt.log(above) < self.log_link(1.0, *params))
 
     def start(self, eta: TensorVariable, *shape: TensorVariable) -> TensorVariable:
@@ -102,7 +104,10 @@ class SkewProbit(BinaryLaw):
 
     @classmethod
     def resolve(cls, eta: Any, alpha: Any) -> tuple[Self, dict[str, Any]]:
-        return cls.family(), {"eta": as_parameter("eta", eta), "alpha": as_parameter("alpha", alpha)}
+        return cls.family(), {
+            "eta": as_parameter("eta", eta),
+            "alpha": as_parameter("alpha", alpha),
+        }
 
     def log_link(self, sign: Any, eta: TensorVariable, alpha: TensorVariable) -> TensorVariable:
         mean, sd = skew_normal.mean_and_sd(alpha)
@@ -130,7 +135,10 @@ class Robit(BinaryLaw):
 
     @classmethod
     def resolve(cls, eta: Any, nu: Any) -> tuple[Self, dict[str, Any]]:
-        return cls.family(), {"eta": as_parameter("eta", eta), "nu": as_parameter("nu", nu, lower=0)}
+        return cls.family(), {
+            "eta": as_parameter("eta", eta),
+            "nu": as_parameter("nu", nu, lower=0),
+        }
 
     def log_link(self, sign: Any, eta: TensorVariable, nu: TensorVariable) -> TensorVariable:
         return student_t.log_cdf(sign * eta * polynomial(1 / nu, _ROBIT_SCALE), nu)

@@ -116,7 +116,9 @@ class SkewNormal(Law):
         mu, sigma, alpha = self.direct(*params)
         return mu + sigma * standard.quantile(below, above, alpha)
 
-    def draw(self, rng: Variable, size: Any, *params: TensorVariable) -> tuple[Variable, TensorVariable]:
+    def draw(
+        self, rng: Variable, size: Any, *params: TensorVariable
+    ) -> tuple[Variable, TensorVariable]:
         mu, sigma, alpha = self.direct(*params)
         rng, folded = standard_normal(rng, size)
         rng, noise = standard_normal(rng, size)

@@ -44,7 +44,9 @@ def _log_constant(pickled: bytes) -> float:
 
 
 def _unbatched(params: Any) -> list[Any]:
-    return [param[(0,) * (param.ndim - ndim)] for param, ndim in zip(params, _CORE_NDIMS, strict=True)]
+    return [
+        param[(0,) * (param.ndim - ndim)] for param, ndim in zip(params, _CORE_NDIMS, strict=True)
+    ]
 
 
 def _numbers(params: Any) -> list[Any] | None:
@@ -68,7 +70,9 @@ class UnifiedSkewNormalRV(RandomVariable):
         key = pickle.dumps([np.zeros(xi.size), *rest])
         sampler = _sampler(key)
         states = sampler.states(sampler.new_centres(max(int(np.prod(shape)), 1), rng), rng)
-        return params[0] + _coefficients(key).values(states, rng)[: int(np.prod(shape))].reshape(*shape, xi.size)
+        return params[0] + _coefficients(key).values(states, rng)[: int(np.prod(shape))].reshape(
+            *shape, xi.size
+        )
 
 
 class UnifiedSkewNormal(pm.distributions.Continuous):
@@ -106,14 +110,21 @@ class UnifiedSkewNormal(pm.distributions.Continuous):
     rv_op = UnifiedSkewNormalRV()
 
     @classmethod
-    def dist(cls, xi: Any, Omega: Any, Delta: Any, gamma: Any = 0.0, Gamma: Any = 1.0, **kwargs: Any) -> TensorVariable:
+    def dist(
+        cls, xi: Any, Omega: Any, Delta: Any, gamma: Any = 0.0, Gamma: Any = 1.0, **kwargs: Any
+    ) -> TensorVariable:
         rest = [Omega, Delta, gamma, Gamma]
         if not any(isinstance(param, Variable) for param in rest):
             rest = list(SUN(0.0, *rest).checked()[1:])
         Omega, Delta, gamma, Gamma = (pt.as_tensor(param).astype("float64") for param in rest)
         Delta = Delta.reshape((-1, 1)) if Delta.ndim < 2 else Delta
-        p, q = (known or length for known, length in zip(Delta.type.shape, Delta.shape, strict=True))
-        Omega, Gamma = (matrix * pt.eye(size) if matrix.ndim < 2 else matrix for matrix, size in [(Omega, p), (Gamma, q)])
+        p, q = (
+            known or length for known, length in zip(Delta.type.shape, Delta.shape, strict=True)
+        )
+        Omega, Gamma = (
+            matrix * pt.eye(size) if matrix.ndim < 2 else matrix
+            for matrix, size in [(Omega, p), (Gamma, q)]
+        )
         params = [pt.as_tensor(xi) + pt.zeros(p), Omega, Delta, gamma + pt.zeros(q), Gamma]
         if tuple(param.ndim for param in params[1:]) != _CORE_NDIMS[1:]:
             raise ValueError("Only xi may have batch dimensions.")
@@ -146,7 +157,15 @@ class UnifiedSkewNormal(pm.distributions.Continuous):
                 f"The density of this UnifiedSkewNormal needs a normal CDF in {largest} dimensions, and "
                 "the limit is 2. Draws are still exact, and pcp.probit takes it as a prior."
             )
-        constant = log_orthant(gamma, Gamma, [np.arange(q)[None]]) if q <= 2 else _log_constant(pickle.dumps(list(sun)))
+        constant = (
+            log_orthant(gamma, Gamma, [np.arange(q)[None]])
+            if q <= 2
+            else _log_constant(pickle.dumps(list(sun)))
+        )
         skew = log_orthant(gamma + (value - xi) @ slopes.T, pt.as_tensor(cov), groups)
         logp = pm.logp(pm.MvNormal.dist(xi, cov=Omega), value) + skew - constant
-        return check_parameters(logp, pt.diag(pt.as_tensor(cov)) > 0, msg="[[Gamma, Delta'], [Delta, corr(Omega)]] is positive definite")
+        return check_parameters(
+            logp,
+            pt.diag(pt.as_tensor(cov)) > 0,
+            msg="[[Gamma, Delta'], [Delta, corr(Omega)]] is positive definite",
+        )

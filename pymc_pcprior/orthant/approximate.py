@@ -26,7 +26,11 @@ class EPSolution(_Gaussian):
 
     def __init__(self, latent: Latent, settings: Settings) -> None:
         super().__init__(latent, settings)
-        self.frame, self.centre, self.converged = self.ep.frame, self.ep.frame.state_mean, self.ep.converged
+        self.frame, self.centre, self.converged = (
+            self.ep.frame,
+            self.ep.frame.state_mean,
+            self.ep.converged,
+        )
         self.diagnostics = {"iterations": self.ep.iterations}
         self.evidence = Evidence(float(self.ep.log_evidence), np.nan, "EP approximation")
 
@@ -70,7 +74,9 @@ class PartiallyFactorisedSolution(Solution):
         parts = []
         for size in np.diff(np.r_[0:count:batch, count]):
             margins = np.repeat(self._margins[:, None], size, axis=1)
-            parts.append(self.latent.centres(self._widths[:, None] * positive_normals(margins, rng)))
+            parts.append(
+                self.latent.centres(self._widths[:, None] * positive_normals(margins, rng))
+            )
         return np.hstack(parts)
 
     @cached_property

@@ -23,7 +23,9 @@ class Bouncing:
         self._hit_cost = 1.5e-9 * latent.size + 5e-8
         self.cost, self._max_hits = np.inf, 0
 
-    def tune(self, ep: Propagated, chains: int, rng: np.random.Generator, max_cost: float) -> Floats | None:
+    def tune(
+        self, ep: Propagated, chains: int, rng: np.random.Generator, max_cost: float
+    ) -> Floats | None:
         """Warm up. Give up if a draw would take longer than ``max_cost``."""
         z = np.abs(ep.frame.mean + rng.standard_normal((chains, self._latent.size)))
         self._max_hits = int(2 * max_cost / self._hit_cost) + 1
@@ -38,7 +40,9 @@ class Bouncing:
 
     def _move(self, z: Floats, rng: np.random.Generator) -> tuple[Floats, float]:
         z, factor = z.copy(), self._latent.factor
-        velocities = rng.standard_normal((len(z), factor.shape[1])) @ factor.T + rng.standard_normal(z.shape)
+        velocities = rng.standard_normal(
+            (len(z), factor.shape[1])
+        ) @ factor.T + rng.standard_normal(z.shape)
         hits = [
             travel(position, velocity, self._latent.mean, self._cov, np.pi / 2, self._max_hits)
             for position, velocity in zip(z, velocities, strict=True)

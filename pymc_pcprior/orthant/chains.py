@@ -35,7 +35,13 @@ class ChainSolution(Solution):
     """Chains that are doubled in length, and thinned, until the kept draws pass their checks."""
 
     def __init__(
-        self, latent: Latent, settings: Settings, ep: Propagated, sampler: Sampler, position: Any, warm_up: bool
+        self,
+        latent: Latent,
+        settings: Settings,
+        ep: Propagated,
+        sampler: Sampler,
+        position: Any,
+        warm_up: bool,
     ) -> None:
         super().__init__(latent, settings, ep)
         self.method, self.frame, self.noisy = sampler.name, sampler.frame, sampler.noisy
@@ -52,10 +58,16 @@ class ChainSolution(Solution):
         while True:
             r_hat, ess = r_hat_and_ess(self._probes(kept))
             self.converged = r_hat < r_hat_limit and ess > CHAINS * length / 4
-            if self.converged or 2 * self._thin * CHAINS * length * sampler.cost > settings.max_seconds:
+            if (
+                self.converged
+                or 2 * self._thin * CHAINS * length * sampler.cost > settings.max_seconds
+            ):
                 break
             self._position, more = self._run(self._position, length, rng)
-            kept, self._thin = np.concatenate([kept, more], axis=2)[..., 1::2].copy(), 2 * self._thin
+            kept, self._thin = (
+                np.concatenate([kept, more], axis=2)[..., 1::2].copy(),
+                2 * self._thin,
+            )
         self._kept, self.centres = kept, kept.reshape(len(kept), -1)
         self.diagnostics = {"r_hat": r_hat, "ess": ess, "thinning": self._thin}
 
@@ -63,14 +75,18 @@ class ChainSolution(Solution):
     def _probes(kept: Floats) -> Floats:
         """Some coordinates of the state, its distance from the mean, and their spreads."""
         chosen = kept[np.unique(np.linspace(0, len(kept) - 1, _PROBES).astype(int))]
-        chosen = (chosen - chosen.mean((1, 2), keepdims=True)) / (chosen.std((1, 2), keepdims=True) + 1e-300)
+        chosen = (chosen - chosen.mean((1, 2), keepdims=True)) / (
+            chosen.std((1, 2), keepdims=True) + 1e-300
+        )
         radius = np.einsum("ijk,ijk->jk", kept, kept)
         return np.concatenate([chosen, np.abs(chosen[::4]), np.sqrt(radius)[None]])
 
     def _run(self, position: Any, length: int, rng: np.random.Generator) -> tuple[Any, Floats]:
         """The last position, and centres with axes (state, chain, draw)."""
         kept = np.empty((length, self.frame.state_mean.size, CHAINS))
-        with progress_bar(f"Sampling ({self.method})", length, show=self.settings.progressbar, delay=DELAY) as advance:
+        with progress_bar(
+            f"Sampling ({self.method})", length, show=self.settings.progressbar, delay=DELAY
+        ) as advance:
             for draw in kept:
                 for _ in range(self._thin):
                     position = self._sampler.advance(position, rng)

@@ -51,7 +51,11 @@ class ConstrainedGaussian:
             matrices[-1] *= np.reshape(signs, (-1, 1))
             noise += [] if blocks is None else [(first, blocks)]
             first += len(rows)
-        return np.concatenate(means), np.vstack(matrices) if len(matrices) > 1 else matrices[0], noise
+        return (
+            np.concatenate(means),
+            np.vstack(matrices) if len(matrices) > 1 else matrices[0],
+            noise,
+        )
 
 
 def pivoted_root(gram: Floats) -> tuple[Floats, Any]:
@@ -99,7 +103,9 @@ class Coefficients(Basis):
 
     def __init__(self, model: ConstrainedGaussian) -> None:
         n, p = sum(len(constraints.rows) for constraints in model.constraints), model.mean.size
-        check_memory((2 + (p > n)) * n * p + 8 * min(n, p) ** 2, "fit", "Use fewer rows or columns.")
+        check_memory(
+            (2 + (p > n)) * n * p + 8 * min(n, p) ** 2, "fit", "Use fewer rows or columns."
+        )
         self._model, self.mean = model, model.mean
         means, matrix, noise = model.whitened()
         typical_variance = float(blas.dnrm2(matrix.ravel("K"))) ** 2 / n
@@ -135,7 +141,9 @@ class Coefficients(Basis):
             return super().values(states, rng)
         # Draw from the prior, and replace the part in the span.
         w = rng.standard_normal((states.shape[1], self.mean.size))
-        w = blas.dgemm(1.0, self._span, states - (w @ self._span).T, beta=1.0, c=w.T, overwrite_c=True)
+        w = blas.dgemm(
+            1.0, self._span, states - (w @ self._span).T, beta=1.0, c=w.T, overwrite_c=True
+        )
         values = self._model.root_times(w).T
         values += self.mean
         return values
@@ -143,5 +151,9 @@ class Coefficients(Basis):
     def at(self, rows: Floats) -> tuple[Floats, Floats, Floats]:
         whitened = self._model.times_root(rows)
         seen = whitened if self._span is None else whitened @ self._span
-        unseen = whitened - seen @ self._span.T if self._span is not None and self._partial else seen[:, :0]
+        unseen = (
+            whitened - seen @ self._span.T
+            if self._span is not None and self._partial
+            else seen[:, :0]
+        )
         return rows @ self.mean, seen, unseen

@@ -31,6 +31,14 @@ def expectation_propagation(
 ) -> Propagated:
     """Sweep until no site's mean or standard deviation moves by ``tolerance`` standard deviations."""
     precisions, shifts = np.full(latent.size, 2 / np.pi), np.full(latent.size, np.sqrt(2 / np.pi))
+    if coarse := latent.coarse():
+        start, shrinkage = expectation_propagation(coarse[0], tolerance), coarse[1]
+        # Hand back the variance that the coarse model counted as noise.
+        share = 1 / (1 - start.precisions * (1 - shrinkage**2))
+        precisions, shifts = (
+            share * shrinkage**2 * start.precisions,
+            share * shrinkage * start.shifts,
+        )
     step, move = 1.0, np.inf
     previous: tuple[Floats, Floats] | None = None
     direction = np.zeros(latent.size)
@@ -50,4 +58,6 @@ def expectation_propagation(
                 break
             previous = frame.mean, variances
             advance(1)
-    return Propagated(frame, precisions, shifts, frame.log_mass + site_terms, iteration, move < tolerance)
+    return Propagated(
+        frame, precisions, shifts, frame.log_mass + site_terms, iteration, move < tolerance
+    )

@@ -32,7 +32,13 @@ class Evidence(NamedTuple):
 class _Sample:
     """Log weights from one proposal."""
 
-    def __init__(self, weigher: Weigher, rng: np.random.Generator, kind: str, advance: Callable[[float], None]) -> None:
+    def __init__(
+        self,
+        weigher: Weigher,
+        rng: np.random.Generator,
+        kind: str,
+        advance: Callable[[float], None],
+    ) -> None:
         self._weigher, self._rng, self.kind, self._advance = weigher, rng, kind, advance
         self.log_weights, self.cost = np.empty(0), 0.0
         #: The log of the largest possible weight.
@@ -123,7 +129,10 @@ def _islands(run: Callable[..., tuple[Floats, float]]) -> Weigher:
 
 
 def _candidates(
-    latent: Latent, ep: Propagated, rng: np.random.Generator, new_sample: Callable[[Weigher, str], _Sample]
+    latent: Latent,
+    ep: Propagated,
+    rng: np.random.Generator,
+    new_sample: Callable[[Weigher, str], _Sample],
 ) -> Iterator[tuple[_Sample, float]]:
     """Pilot samples from the cheapest proposal to the most robust, each with the spread it may have."""
     sampler = Hamiltonian(latent, ep)

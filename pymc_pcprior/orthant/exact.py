@@ -43,7 +43,9 @@ class ExactSolution(Solution):
                 "Exact draws would be spoiled by rounding, because the prior is over 10,000 times wider "
                 f"than the posterior. Rescale the columns, or use the default prior. {_ALTERNATIVE}"
             )
-        self._acceptance = float(np.exp(np.clip(self.ep.log_evidence - self._tilting.log_bound, -600, 0)))
+        self._acceptance = float(
+            np.exp(np.clip(self.ep.log_evidence - self._tilting.log_bound, -600, 0))
+        )
         #: Roughly the seconds that one draw takes.
         self.cost = self._tilting.proposal_cost() / self._acceptance
         self.frame, self.diagnostics = latent.given_utilities, {"acceptance": self._acceptance}
@@ -62,7 +64,12 @@ class ExactSolution(Solution):
         size = int(min(self._tilting.factor.batch_size, 1.15 * count / self._acceptance + 16))
         parts, accepted, proposed = [], 0, 0
         batches = self._tilting.batches(size, rng, threaded=count * self.cost > 0.1)
-        with progress_bar("Exact draws", count, show=self.settings.progressbar, delay=DELAY) as advance, closing(batches):
+        with (
+            progress_bar(
+                "Exact draws", count, show=self.settings.progressbar, delay=DELAY
+            ) as advance,
+            closing(batches),
+        ):
             while accepted < count:
                 utilities = next(batches)[:, : count - accepted]
                 accepted, proposed = accepted + utilities.shape[1], proposed + size

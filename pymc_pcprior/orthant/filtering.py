@@ -11,13 +11,21 @@ from pymc_pcprior.orthant.state_space import StateSpaceLatent
 
 def approximate_filter(latent: StateSpaceLatent) -> tuple[Floats, Floats, Floats]:
     """Means, variances and one-step log-probabilities, by EP's forward pass."""
-    return assumed_density_filter(latent.rows, latent.G, latent.W, latent.m0[:, None].copy(), latent.P0)
+    return assumed_density_filter(
+        latent.rows, latent.G, latent.W, latent.m0[:, None].copy(), latent.P0
+    )
 
 
-def particle_filter(latent: StateSpaceLatent, count: int, rng: np.random.Generator) -> tuple[Floats, Floats, Floats]:
+def particle_filter(
+    latent: StateSpaceLatent, count: int, rng: np.random.Generator
+) -> tuple[Floats, Floats, Floats]:
     """The same, exact in the limit: the utilities are drawn, and Kalman's filter does the rest."""
     G, cov, particles = latent.G, latent.P0, np.tile(latent.m0[:, None], count)
-    means, variances, log_masses = np.empty(latent.rows.shape), np.empty(latent.rows.shape), np.empty(latent.size)
+    means, variances, log_masses = (
+        np.empty(latent.rows.shape),
+        np.empty(latent.rows.shape),
+        np.empty(latent.size),
+    )
     for t, row in enumerate(latent.rows):
         particles, cov = G @ particles, G @ cov @ G.T + latent.W
         sd = np.sqrt(1 + row @ cov @ row)

@@ -42,14 +42,18 @@ class Hamiltonian:
         work = self.frame.project(w)
         return Position(w, remainder(work, *self._sites), self.frame.pull(work))
 
-    def transition(self, start: Position, rng: np.random.Generator, heat: float = 1.0) -> tuple[Position, Floats]:
+    def transition(
+        self, start: Position, rng: np.random.Generator, heat: float = 1.0
+    ) -> tuple[Position, Floats]:
         """One update that keeps ``Gaussian * ratio^heat`` invariant, and its acceptance probabilities."""
         # A quarter turn is independent under the Gaussian. Jitter breaks resonances.
         angle = np.pi / 2 * rng.uniform(0.75, 1.25) / self.steps
         cosine, sine, kick = np.cos(angle), np.sin(angle), heat * angle / 2
 
         def energy(point: Position, momentum: Floats) -> Floats:
-            squares = np.einsum("ij,ij->j", point.w, point.w) + np.einsum("ij,ij->j", momentum, momentum)
+            squares = np.einsum("ij,ij->j", point.w, point.w) + np.einsum(
+                "ij,ij->j", momentum, momentum
+            )
             return squares / 2 - heat * point.log_ratio
 
         point, momentum = start, rng.standard_normal(start.w.shape)
@@ -62,7 +66,9 @@ class Hamiltonian:
             chance = np.exp(np.minimum(before - energy(point, momentum + kick * point.gradient), 0))
         chance = np.where(np.isnan(chance), 0, chance)
         accepted = rng.random(chance.size) < chance
-        return Position(*(np.where(accepted, new, old) for new, old in zip(point, start, strict=True))), chance
+        return Position(
+            *(np.where(accepted, new, old) for new, old in zip(point, start, strict=True))
+        ), chance
 
     def tune(self, chains: int, rng: np.random.Generator, max_steps: int) -> Position | None:
         """Warm up, and set the number of steps. Give up if ``max_steps`` are too few."""
@@ -77,7 +83,9 @@ class Hamiltonian:
             elif self.steps >= max_steps:
                 return None
             else:
-                self.steps = min(int(np.ceil(self.steps * (2 if np.mean(chances) < 0.1 else 1.25))), max_steps)
+                self.steps = min(
+                    int(np.ceil(self.steps * (2 if np.mean(chances) < 0.1 else 1.25))), max_steps
+                )
         return point
 
     def advance(self, point: Position, rng: np.random.Generator) -> Position:

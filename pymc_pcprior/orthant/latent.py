@@ -63,6 +63,10 @@ class Latent:
         """Multiply the prior by ``exp(shifts f - precisions f^2 / 2)`` at each site."""
         raise NotImplementedError
 
+    def coarse(self) -> "tuple[Latent, Floats] | None":
+        """A much cheaper model whose EP fit is a good start, and how much it shrinks each site."""
+        return None
+
     @property
     def size(self) -> int:
         return self.mean.size

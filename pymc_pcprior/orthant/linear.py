@@ -39,6 +39,17 @@ class LinearLatent(Latent):
     def condition(self, precisions: Floats, shifts: Floats) -> "LinearFrame":
         return LinearFrame(self, precisions, shifts)
 
+    def coarse(self) -> tuple[Latent, Floats] | None:
+        # A pivoted root has its main directions first. The others can pass for noise.
+        kept = self.matrix.shape[1] // 4
+        rest = np.vecdot(self.matrix[:, kept:], self.matrix[:, kept:]) if kept >= 100 else None
+        if self.local or rest is None or rest.sum() > 0.1 * np.vdot(self.matrix, self.matrix):
+            return None
+        shrinkage = 1 / np.sqrt(1 + rest)
+        return LinearLatent(
+            shrinkage * self.mean, shrinkage[:, None] * self.matrix[:, :kept]
+        ), shrinkage
+
     @cached_property
     def factor(self) -> Floats:
         return super().factor if self.local else self.matrix
@@ -52,7 +63,9 @@ def _chunks(matrix: Floats) -> Iterator[slice]:
 
 def _by_block(blocks: Floats, columns: Floats) -> Floats:
     """Multiply by a block-diagonal matrix."""
-    return (blocks @ columns.reshape(len(blocks), blocks.shape[2], -1)).reshape(-1, *columns.shape[1:])
+    return (blocks @ columns.reshape(len(blocks), blocks.shape[2], -1)).reshape(
+        -1, *columns.shape[1:]
+    )
 
 
 class LinearFrame(Frame):

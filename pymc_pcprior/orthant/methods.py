@@ -42,7 +42,9 @@ def _gibbs(latent: Latent, settings: Settings) -> Solution:
 
 def _propagate(latent: Latent, settings: Settings) -> Propagated:
     # As a proposal or a starting point, EP need not be converged far.
-    return expectation_propagation(latent, 0.01, show_progress=settings.progressbar, max_iterations=100)
+    return expectation_propagation(
+        latent, 0.01, show_progress=settings.progressbar, max_iterations=100
+    )
 
 
 def _tuned_sampler(latent: Latent, settings: Settings, ep: Propagated) -> tuple[Sampler, Any]:
@@ -62,7 +64,12 @@ def _tuned_sampler(latent: Latent, settings: Settings, ep: Propagated) -> tuple[
     return smooth, smooth.tune(CHAINS, rng, max_steps)
 
 
-def _mcmc(latent: Latent, settings: Settings, ep: Propagated | None = None, exact: ExactSolution | None = None) -> Solution:
+def _mcmc(
+    latent: Latent,
+    settings: Settings,
+    ep: Propagated | None = None,
+    exact: ExactSolution | None = None,
+) -> Solution:
     ep = ep or _propagate(latent, settings)
     sampler, position = _tuned_sampler(latent, settings, ep)
     fallback = exact if exact and exact.cost * settings.draws <= settings.max_seconds else None

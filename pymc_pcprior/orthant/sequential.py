@@ -52,7 +52,9 @@ class OrderedFactor:
             root, state = np.eye(rank), np.zeros(rank)
             parts = [ordered_low_rank(factor[pool], mean[pool], root, state) for pool in pools]
             orders, sds, gains = zip(*parts, strict=True)
-            self.order = np.concatenate([pool[order] for pool, order in zip(pools, orders, strict=True)])
+            self.order = np.concatenate(
+                [pool[order] for pool, order in zip(pools, orders, strict=True)]
+            )
             self.sds, self.gains = np.concatenate(sds), np.concatenate(gains)
             self.rows = factor[self.order] / self.sds[:, None]
             self.within = [self.rows[block] @ self.gains[block].T for block in self.blocks]
@@ -98,7 +100,9 @@ class OrderedFactor:
                 batch.keep(survivors)
                 alive = alive[survivors]
         alive = alive[batch.log_weights > 0]
-        return np.concatenate([excess[:, np.searchsorted(then, alive)] for then, excess in history]), batch.cost
+        return np.concatenate(
+            [excess[:, np.searchsorted(then, alive)] for then, excess in history]
+        ), batch.cost
 
     @property
     def batch_size(self) -> int:
@@ -108,7 +112,9 @@ class OrderedFactor:
 class _Batch:
     """Proposals that advance a block of coordinates at a time, with one matrix product a block."""
 
-    def __init__(self, factor: OrderedFactor, rules: Floats, log_weights: Floats, rng: np.random.Generator) -> None:
+    def __init__(
+        self, factor: OrderedFactor, rules: Floats, log_weights: Floats, rng: np.random.Generator
+    ) -> None:
         self._factor, self._rules, self._rng = factor, rules, rng
         self.log_weights, self.cost = log_weights, 0.0
         # The innovations so far or, at low rank, their running sum through the gains.

@@ -57,7 +57,9 @@ class Solution:
     @cached_property
     def ep(self) -> Propagated:
         settings = self.settings
-        return expectation_propagation(self.latent, settings.tolerance, show_progress=settings.progressbar)
+        return expectation_propagation(
+            self.latent, settings.tolerance, show_progress=settings.progressbar
+        )
 
     def new_centres(self, count: int, rng: np.random.Generator, *, reuse: bool = False) -> Floats:
         """Centres for new draws. With ``reuse``, those of ``centres`` may be handed out, once."""
@@ -66,7 +68,9 @@ class Solution:
     @cached_property
     def centres(self) -> Floats:
         """The centres, in columns, that the summaries rest on."""
-        return self.new_centres(1 if self.gaussian else self.settings.draws, self.settings.generator("centres"))
+        return self.new_centres(
+            1 if self.gaussian else self.settings.draws, self.settings.generator("centres")
+        )
 
     def states(self, centres: Floats, rng: np.random.Generator) -> Floats:
         """One draw around each centre."""
@@ -83,7 +87,9 @@ class Solution:
         """The posterior mode of the state."""
         if isinstance(self.latent, LinearLatent) and self.latent.local:
             # With the state held at a point, EP integrates over the correlated noise alone.
-            fit = expectation_propagation(self.latent, 1e-6, variances_of=lambda frame: frame.local_variances())
+            fit = expectation_propagation(
+                self.latent, 1e-6, variances_of=lambda frame: frame.local_variances()
+            )
             return fit.frame.state_mean
         return maximise(self.latent, np.ones(self.latent.size)).frame.state_mean
 
@@ -91,4 +97,10 @@ class Solution:
     def evidence(self) -> Evidence:
         settings = self.settings
         rng = settings.generator("evidence")
-        return estimate_evidence(self.latent, self.ep, rng, target=settings.evidence_error, show_progress=settings.progressbar)
+        return estimate_evidence(
+            self.latent,
+            self.ep,
+            rng,
+            target=settings.evidence_error,
+            show_progress=settings.progressbar,
+        )

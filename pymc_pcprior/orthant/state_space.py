@@ -21,7 +21,9 @@ class StateSpaceLatent(Latent):
     """``f[t] = rows[t] @ theta[t]``, with ``theta[t] ~ N(G theta[t-1], W)`` and ``theta[-1] ~ N(m0, P0)``."""
 
     def __init__(self, rows: Floats, G: Floats, W: Floats, m0: Floats, P0: Floats) -> None:
-        self.rows, self.G, self.W, self.m0, self.P0 = map(np.ascontiguousarray, (rows, G, W, m0, P0))
+        self.rows, self.G, self.W, self.m0, self.P0 = map(
+            np.ascontiguousarray, (rows, G, W, m0, P0)
+        )
         self.roots = np.array([square_root(G @ P0 @ G.T + W), square_root(W)])
         self.mean = self.condition(np.zeros(len(rows)), np.zeros(len(rows))).mean
         self.pass_cost = rows.size * (1 + 0.4 * len(G)) * 1e-9
@@ -54,13 +56,17 @@ class StateSpaceFrame(Frame):
         return np.einsum("ti,tij,tj->t", self._rows, self.state_covariances, self._rows).clip(0)
 
     def _series(self, w: Floats) -> Floats:
-        return kalman.run_forwards(self._M, self._R, np.ascontiguousarray(w).reshape(*self._rows.shape, -1))
+        return kalman.run_forwards(
+            self._M, self._R, np.ascontiguousarray(w).reshape(*self._rows.shape, -1)
+        )
 
     def project(self, w: Floats) -> Floats:
         return np.einsum("ti,tik->tk", self._rows, self._series(w))
 
     def pull(self, weights: Floats) -> Floats:
-        return kalman.run_backwards(self._M, self._R, self._rows, np.ascontiguousarray(weights)).reshape(self.width, -1)
+        return kalman.run_backwards(
+            self._M, self._R, self._rows, np.ascontiguousarray(weights)
+        ).reshape(self.width, -1)
 
     def state_deviation(self, w: Floats) -> Floats:
         return self._series(w).reshape(self.width, -1)

@@ -63,7 +63,9 @@ class SUN(NamedTuple):
     @classmethod
     def of(cls, model: ConstrainedGaussian) -> Self:
         n, p = sum(len(constraints.rows) for constraints in model.constraints), model.mean.size
-        check_memory(2 * (n + p) ** 2, "SUN parameters", "To update a posterior, pass it as the prior.")
+        check_memory(
+            2 * (n + p) ** 2, "SUN parameters", "To update a posterior, pass it as the prior."
+        )
         means, matrix, noise = model.whitened()
         cov = np.eye(n)
         for first, blocks in noise:

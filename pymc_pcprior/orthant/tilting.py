@@ -1,6 +1,6 @@
 """Exact draws of the utilities by minimax tilting (Botev, 2017), with early rejection."""
 
-from collections.abc import Iterator
+from collections.abc import Generator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
@@ -18,7 +18,9 @@ MAX_DENSE_ROWS, MAX_LOW_RANK_ENTRIES = 3000, 5_000_000
 
 def can_tilt(latent: Latent) -> bool:
     """Whether the set-up takes seconds at most."""
-    return latent.size <= MAX_DENSE_ROWS or (latent.low_rank and latent.factor.size <= MAX_LOW_RANK_ENTRIES)
+    return latent.size <= MAX_DENSE_ROWS or (
+        latent.low_rank and latent.factor.size <= MAX_LOW_RANK_ENTRIES
+    )
 
 
 class Tilting:
@@ -51,7 +53,9 @@ class Tilting:
         count = min(self.factor.batch_size, 256)
         return self.factor.accept(self._rules, count, np.random.default_rng(0))[1] / count
 
-    def batches(self, size: int, rng: np.random.Generator, threaded: bool) -> Iterator[Floats]:
+    def batches(
+        self, size: int, rng: np.random.Generator, threaded: bool
+    ) -> Generator[Floats, None, None]:
         """The accepted utilities of one batch of proposals after another.
 
         With ``threaded``, they use as many threads as BLAS may. The draws do not depend on that.

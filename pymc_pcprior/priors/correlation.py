@@ -32,7 +32,9 @@ class PCCorrelation(PCPrior):
         if base not in (0, 1):
             raise ValueError(f"base must be 0 or 1, got {base!r}.")
         self.base, self.max_distance = float(base), np.sqrt(2) if base else np.inf
-        self.default = {"threshold": 0.7, "tail_prob": 0.3} if base else {"threshold": 0.9, "tail_prob": 0.1}
+        self.default = (
+            {"threshold": 0.7, "tail_prob": 0.3} if base else {"threshold": 0.9, "tail_prob": 0.1}
+        )
 
     def kld(self, rho: TensorVariable) -> TensorVariable:
         return -(pt.log1p(-rho) + pt.log1p(rho)) / 2
@@ -43,7 +45,9 @@ class PCCorrelation(PCPrior):
         value = pt.sqrt(1 - rho)
         return Distance(value, -0.5 / value, -pt.log(2 * value), (1 + rho) / (np.sqrt(2) + value))
 
-    def inverse(self, distance: TensorVariable, headroom: TensorVariable, above: TensorVariable) -> TensorVariable:
+    def inverse(
+        self, distance: TensorVariable, headroom: TensorVariable, above: TensorVariable
+    ) -> TensorVariable:
         if self.base:
             return 1 - distance**2
         return pt.where(above, 1.0, -1.0) * pt.sqrt(-pt.expm1(-(distance**2)))

@@ -43,8 +43,12 @@ class _Table(NamedTuple):
             value, headroom, log_slope = pt.exp(score), as_float64(1e150), score + log_rate
         else:
             value, headroom = bound * pt.sigmoid(score), bound * pt.sigmoid(-score)
-            log_slope = np.log(bound) - pt.abs(score) + 2 * pt.log(pt.sigmoid(pt.abs(score))) + log_rate
-        return Distance(value, np.sign(self.side.end - self.side.base) * pt.exp(log_slope), log_slope, headroom)
+            log_slope = (
+                np.log(bound) - pt.abs(score) + 2 * pt.log(pt.sigmoid(pt.abs(score))) + log_rate
+            )
+        return Distance(
+            value, np.sign(self.side.end - self.side.base) * pt.exp(log_slope), log_slope, headroom
+        )
 
 
 def _march(kld: NumericalKLD, side: Side) -> tuple[Floats, Floats]:
@@ -65,7 +69,9 @@ def _march(kld: NumericalKLD, side: Side) -> tuple[Floats, Floats]:
         u, d = np.r_[u, block], np.r_[d, distances(block)]
     kept = np.arange(np.argmax(d >= nearest), np.argmax(np.append(_endings(d), True)))
     if not d[0] < 1e-3:
-        raise ValueError(f"The KLD does not vanish towards the base value: it is {d[0] ** 2 / 2:.3g} at {point(u[0]):.10g}.")
+        raise ValueError(
+            f"The KLD does not vanish at the base: it is {d[0] ** 2 / 2:.3g} at {point(u[0]):.10g}."
+        )
     if not np.any(d >= nearest):
         raise ValueError("The KLD stays at 0: the family does not depend on its parameter.")
     if kept.size < 12 or kept[-1] + 1 < d.size:
@@ -82,7 +88,7 @@ def _continue_logarithmic(u: Floats, d: Floats) -> tuple[Floats, Floats]:
     earlier, later = np.diff(np.interp([12, 13, 14], u, d) ** 2)
     if not (u[-1] >= 14 and later > 1e-3 and abs(earlier / later - 1) < 1e-5):
         return u, d
-    later = round(later) if abs(later - round(later)) < 1e-5 else later
+    later = np.round(later) if abs(later - round(later)) < 1e-5 else later
     u, d, more = u[u <= 14], d[u <= 14], np.arange(_STEP, 680, _STEP)
     return np.r_[u, 14 + more], np.r_[d, np.sqrt(d[-1] ** 2 + later * more)]
 
@@ -102,7 +108,9 @@ def _explain_ending(x: Floats, d: Floats, n_kept: int, u: float) -> None:
     if np.isinf(d[1]) and d[0] < 30:
         raise ValueError(f"The KLD diverges {where}. End the support where it does.")
     if (np.isnan(d[1]) and d[0] < 30) or n_kept < 12:
-        raise ValueError(f"The KLD could not be integrated {where}. Check the support, or narrow it.")
+        raise ValueError(
+            f"The KLD could not be integrated {where}. Check the support, or narrow it."
+        )
     if d[1] < d[0] * (1 - 1e-9):
         raise ValueError(f"The KLD is not monotone: it falls {where}. End the support before that.")
 
@@ -137,16 +145,25 @@ class DerivedPrior(PCPrior):
         if len(self.tables) == 1:
             return self.tables[0].distance(x)
         below, above = (table.distance(x) for table in self.tables)
-        return Distance(*(pt.where(x >= self.base, high, low) for low, high in zip(below, above, strict=True)))
+        return Distance(
+            *(pt.where(x >= self.base, high, low) for low, high in zip(below, above, strict=True))
+        )
 
     def __reduce__(self) -> tuple[Any, ...]:
         # The class has no importable name.
         return _restore, (type(self).__name__, self.support, self.tables)
 
 
-def _make_class(name: str, support: tuple[float, float], tables: tuple[_Table, ...]) -> type[DerivedPrior]:
+def _make_class(
+    name: str, support: tuple[float, float], tables: tuple[_Table, ...]
+) -> type[DerivedPrior]:
     bounds = tables[0].side.max_distance, tables[-1].side.max_distance
-    attributes = {"support": support, "base": tables[0].side.base, "max_distance": bounds, "tables": tables}
+    attributes = {
+        "support": support,
+        "base": tables[0].side.base,
+        "max_distance": bounds,
+        "tables": tables,
+    }
     return type(name, (DerivedPrior,), attributes)
 
 
@@ -188,7 +205,9 @@ def derive_pc_prior(
     if not (lower < upper and lower <= base <= upper):
         raise ValueError(f"base must lie in the support [{lower:g}, {upper:g}], got {base:g}.")
     if np.isinf(base) and (base_model is None or np.isinf([lower, upper]).all()):
-        raise ValueError("An infinite base needs base_model, the limiting distribution, and a support with one finite end.")
+        raise ValueError(
+            "An infinite base needs base_model, the limiting distribution, and a support with one finite end."
+        )
     kld = NumericalKLD(family, family(as_float64(base)) if base_model is None else base_model)
     tables = tuple(_tabulate(kld, float(base), end) for end in (lower, upper) if end != base)
     return _make_class(name, (lower, upper), tables)

@@ -29,7 +29,9 @@ class BaseSeries(NamedTuple):
     coefficients: NDArray[np.float64]
 
 
-def fit_base_series(kld: Divergence, base: float, support: tuple[float, float]) -> BaseSeries | None:
+def fit_base_series(
+    kld: Divergence, base: float, support: tuple[float, float]
+) -> BaseSeries | None:
     """The series, or None if the divergence is not smooth and quadratic at the base."""
     if np.isinf(base):
         return None
@@ -39,23 +41,33 @@ def fit_base_series(kld: Divergence, base: float, support: tuple[float, float]) 
     for radius in 0.08 * min(room, max(abs(base), 1)) * 0.25 ** np.arange(12):
         series = Chebyshev.interpolate(lambda t: slope(base + t) / t, 9, domain=radius * sides)
         if series.coef[0] > 0 and np.abs(series.coef[-2:]).max() < 1e-9 * series.coef[0]:
-            return BaseSeries(radius, series.convert(kind=Polynomial).coef)
+            return BaseSeries(radius, series.convert(kind=Polynomial).coef.astype(float))
     return None
 
 
-def distance_from_kld(kld: Divergence, x: TensorVariable, base: float, series: BaseSeries | None, outwards: float) -> Distance:
+def distance_from_kld(
+    kld: Divergence, x: TensorVariable, base: float, series: BaseSeries | None, outwards: float
+) -> Distance:
     """``sqrt(2 kld(x))``. ``outwards`` is the sign of a side of the base that lies in the support."""
-    point = opaque(x if series is None else pt.where(pt.abs(x - base) < series.radius, base + outwards * series.radius, x))
+    point = opaque(
+        x
+        if series is None
+        else pt.where(pt.abs(x - base) < series.radius, base + outwards * series.radius, x)
+    )
     divergence = kld(point)
     # Far out, a formula can reach inf - inf before its value overflows.
-    value = pt.sqrt(2 * pt.where(pt.isnan(divergence) & ~pt.isnan(x), np.inf, pt.maximum(divergence, 0)))
+    value = pt.sqrt(
+        2 * pt.where(pt.isnan(divergence) & ~pt.isnan(x), np.inf, pt.maximum(divergence, 0))
+    )
     slope = derivative(divergence, point) / value
     if series is None:
         return Distance(value, slope)
     near = pt.abs(x - base) < series.radius
     t = opaque(pt.where(near, x - base, 0.0))
     sign = pt.where(pt.eq(t, 0), outwards, pt.sign(t))
-    root = pt.sqrt(2 * polynomial(t, series.coefficients / np.arange(2, series.coefficients.size + 2)))
+    root = pt.sqrt(
+        2 * polynomial(t, series.coefficients / np.arange(2, series.coefficients.size + 2))
+    )
     return Distance(
         pt.where(near, sign * t * root, value),
         pt.where(near, sign * polynomial(t, series.coefficients) / root, slope),

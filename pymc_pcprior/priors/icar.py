@@ -65,7 +65,9 @@ def _decompose(size: int, edges: bytes) -> ICARStructure:
     scaling, basis = np.ones(size), np.eye(size)
     for areas in (np.flatnonzero(component == k) for k in range(count)):
         if areas.size > 1:
-            values, vectors = scipy.linalg.eigh(laplacian[np.ix_(areas, areas)].toarray(), driver="evd")
+            values, vectors = scipy.linalg.eigh(
+                laplacian[np.ix_(areas, areas)].toarray(), driver="evd"
+            )
             values[0] = np.inf  # The constant, which summing to 0 removes.
             vectors /= np.sqrt(values)
             scaling[areas] = scale = np.exp(np.log(np.vecdot(vectors, vectors)).mean())

@@ -35,7 +35,9 @@ class JeffreysSkewShape(Law):
 
     parameter = "alpha"
     base = 0.0
-    derived = PCSkewShape.derived
+
+    def derived(self, alpha: TensorVariable) -> dict[str, TensorVariable]:
+        return PCSkewShape.family().derived(alpha)
 
     # With alpha = width / tan(angle), both forms have the density
     # `profile(cos(angle)) / sqrt(sin(angle))` in the angle, for a smooth profile.
@@ -70,15 +72,19 @@ class JeffreysSkewShape(Law):
         large = pt.maximum(pt.abs(ratio), 2.0**30)
         small = pt.minimum(pt.abs(ratio), 2.0**30)
         log_secant = pt.log1p(small**2) / 2 + pt.log(large / 2.0**30)
-        return pt.log(self._profile(delta_of(ratio)) / (self._total * self.width)) - 1.5 * log_secant
+        return (
+            pt.log(self._profile(delta_of(ratio)) / (self._total * self.width)) - 1.5 * log_secant
+        )
 
-    def log_tail(self, x: TensorVariable, *, upper: bool) -> TensorVariable:
+    def log_tail(self, x: TensorVariable, *params: TensorVariable, upper: bool) -> TensorVariable:
         angle = pt.arctan2(as_float64(self.width), pt.where(x < 0, -x, x))
         beyond = self._mass_beyond(pt.sqrt(angle)) / self._total
         return pt.where(pt.eq(x >= 0, upper * 1), pt.log(beyond), pt.log1p(-beyond))
 
     def quantile(self, below: TensorVariable, above: TensorVariable) -> TensorVariable:
-        def residual_and_slope(root: TensorVariable, mass: TensorVariable) -> tuple[TensorVariable, TensorVariable]:
+        def residual_and_slope(
+            root: TensorVariable, mass: TensorVariable
+        ) -> tuple[TensorVariable, TensorVariable]:
             return self._mass_beyond(root) - mass, self._density_in_root_angle(root)
 
         mass = pt.minimum(below, above) * self._total

@@ -44,7 +44,9 @@ class NumericalKLD:
         self._parameter = pt.dvector()
         rv = family(self._parameter)
         if not rv.dtype.startswith("float") or rv.ndim != 1 or rv.owner.op.ndim_supp:
-            raise ValueError("family must give a continuous, scalar distribution for each value of its parameter.")
+            raise ValueError(
+                "family must give a continuous, scalar distribution for each value of its parameter."
+            )
         self._bounded = _transform(rv) is not None
 
         def through(method: str, value: TensorVariable, rv: TensorVariable) -> Any:
@@ -54,11 +56,22 @@ class NumericalKLD:
 
         def log_density(u: TensorVariable, k: TensorVariable, of_base: bool) -> TensorVariable:
             rv = family(k)
-            return pm.logp(base_model if of_base else rv, through("backward", u, rv)) + through("log_jac_det", u, rv)
+            return pm.logp(base_model if of_base else rv, through("backward", u, rv)) + through(
+                "log_jac_det", u, rv
+            )
 
-        self._log_densities = [numpy_function(lambda u, k, b=b: log_density(u, k, b), 2) for b in (False, True)]
-        self._round_trip = numpy_function(lambda u, k: through("forward", through("backward", u, family(k)), family(k)), 2)
-        self._draw = pm.compile([self._parameter], through("forward", rv, rv), random_seed=0, mode=Mode("py", "fast_compile"))
+        self._log_densities = [
+            numpy_function(lambda u, k, b=b: log_density(u, k, b), 2) for b in (False, True)
+        ]
+        self._round_trip = numpy_function(
+            lambda u, k: through("forward", through("backward", u, family(k)), family(k)), 2
+        )
+        self._draw = pm.compile(
+            [self._parameter],
+            through("forward", rv, rv),
+            random_seed=0,
+            mode=Mode("py", "fast_compile"),
+        )
 
     def _evaluate(self, u: Floats, k: Floats, limits: Floats) -> list[Floats]:
         """Both log-densities. Where the value would round to a bound, they go on as power laws."""
@@ -67,7 +80,9 @@ class NumericalKLD:
         beyond = inside != u
         for log_density, result in zip(self._log_densities, results, strict=True):
             edge, at = inside[beyond], np.broadcast_to(k, u.shape)[beyond]
-            result[beyond] += (result[beyond] - log_density(0.9 * edge, at)) / (0.1 * edge) * (u[beyond] - edge)
+            result[beyond] += (
+                (result[beyond] - log_density(0.9 * edge, at)) / (0.1 * edge) * (u[beyond] - edge)
+            )
         return results
 
     def __call__(self, k: Floats) -> Floats:
@@ -77,8 +92,17 @@ class NumericalKLD:
             if self._bounded:
                 trials = np.outer([-1, 1], [10, 16, 600])
                 exact = np.abs(self._round_trip(trials, k[0]) - trials) < 1e-8
-                limits = np.array([row[ok][-1] if ok.any() else row[0] for row, ok in zip(trials, exact, strict=True)])
-            draws = np.clip(self._draw(np.repeat(k, 64)).reshape(-1, 64), -1e4 if self._bounded else -1e100, 1e4 if self._bounded else 1e100)
+                limits = np.array(
+                    [
+                        row[ok][-1] if ok.any() else row[0]
+                        for row, ok in zip(trials, exact, strict=True)
+                    ]
+                )
+            draws = np.clip(
+                self._draw(np.repeat(k, 64)).reshape(-1, 64),
+                -1e4 if self._bounded else -1e100,
+                1e4 if self._bounded else 1e100,
+            )
             low, centre, high = np.quantile(draws, [0.2, 0.5, 0.8], axis=1)
             spread = np.where(high > low, high - low, 1 + np.abs(centre))
 
@@ -87,10 +111,21 @@ class NumericalKLD:
                 log_f, log_g = self._evaluate(centre[at] + spread[at] * np.sinh(v), k[at], limits)
                 log_weight, ratio = log_f + np.log(spread[at] * np.cosh(v)), log_f - log_g
                 # In logs, because a vanishing density can meet a huge ratio.
-                terms = [np.exp(log_weight), np.sign(ratio) * np.exp(log_weight + np.log(np.abs(ratio)))]
+                terms = [
+                    np.exp(log_weight),
+                    np.sign(ratio) * np.exp(log_weight + np.log(np.abs(ratio))),
+                ]
                 # The same integral with no cancellation, which holds while the models are close.
-                terms.append(np.where(ratio > -30, terms[0] * (ratio + np.expm1(-ratio)), np.exp(log_weight - ratio)))
-                return np.where((log_weight > -1e4) & (np.isfinite(ratio) | (log_weight > -700)), terms, 0)
+                terms.append(
+                    np.where(
+                        ratio > -30,
+                        terms[0] * (ratio + np.expm1(-ratio)),
+                        np.exp(log_weight - ratio),
+                    )
+                )
+                return np.where(
+                    (log_weight > -1e4) & (np.isfinite(ratio) | (log_weight > -700)), terms, 0
+                )
 
             mass, plain, close = _integrate(integrands, k.size)
             kld = np.where((np.abs(close - plain) < 1e-8) & (close < 0.01), close, plain / mass)
@@ -100,24 +135,42 @@ class NumericalKLD:
 def _integrate(integrands: Callable[[Floats, Any], Floats], count: int) -> Floats:
     """Integrate three functions over the line, for ``count`` problems at once, by bisection."""
     edges, everyone = np.r_[-_BREAKS[:0:-1], _BREAKS], np.arange(count)
-    owner, left, right = np.repeat(everyone, edges.size - 1), np.tile(edges[:-1], count), np.tile(edges[1:], count)
+    owner, left, right = (
+        np.repeat(everyone, edges.size - 1),
+        np.tile(edges[:-1], count),
+        np.tile(edges[1:], count),
+    )
     totals = np.zeros((3, count))
     for side in (-1, 1):  # Beyond the last edge, a power-law tail is an exponential.
-        inner, outer = np.moveaxis(integrands(np.tile(side * (_REACH - np.array([10, 0])), (count, 1)), everyone), 2, 0)
-        totals += np.where(outer == 0, 0, np.where(inner / outer > 1.001, 10 * outer / np.log(inner / outer), np.inf))
+        inner, outer = np.moveaxis(
+            integrands(np.tile(side * (_REACH - np.array([10, 0])), (count, 1)), everyone), 2, 0
+        )
+        totals += np.where(
+            outer == 0,
+            0,
+            np.where(inner / outer > 1.001, 10 * outer / np.log(inner / outer), np.inf),
+        )
     scale = np.zeros((3, count))
     for depth in range(50):
         half = (right - left) / 2
         values = integrands((left + half)[:, None] + np.outer(half, _NODES), owner) * half[:, None]
         fine, coarse = values @ _FINE, values[..., ::2] @ _COARSE
         scale = np.maximum(scale, [np.bincount(owner, np.abs(row), count) for row in fine])
-        errors = np.abs(fine - coarse) / (1e-10 * scale[:, owner] + 1e-15 * np.sqrt(scale[:, owner]))
+        errors = np.abs(fine - coarse) / (
+            1e-10 * scale[:, owner] + 1e-15 * np.sqrt(scale[:, owner])
+        )
         errors[2] *= scale[2, owner] < 0.02
         # Rounding in the log-density can keep the two rules apart for ever.
-        split = (errors > 1).any(0) & (np.bincount(owner, minlength=count)[owner] < 200) & (depth < 49)
+        split = (
+            (errors > 1).any(0) & (np.bincount(owner, minlength=count)[owner] < 200) & (depth < 49)
+        )
         totals += [np.bincount(owner[~split], row[~split], count) for row in fine]
         if not split.any():
             break
         middle = (left + half)[split]
-        owner, left, right = np.tile(owner[split], 2), np.r_[left[split], middle], np.r_[middle, right[split]]
+        owner, left, right = (
+            np.tile(owner[split], 2),
+            np.r_[left[split], middle],
+            np.r_[middle, right[split]],
+        )
     return totals

@@ -101,7 +101,9 @@ class PCPrior(Law):
         if n_given == 1:
             raise ValueError("threshold and tail_prob in (0, 1) go together: give both.")
         if n_given == 2:
-            return self._calibrate(as_numbers("threshold", threshold), as_numbers("tail_prob", tail_prob))
+            return self._calibrate(
+                as_numbers("threshold", threshold), as_numbers("tail_prob", tail_prob)
+            )
         if theta is None:
             if self.default is None:
                 raise ValueError(
@@ -132,7 +134,13 @@ class PCPrior(Law):
             raise ValueError(f"base must lie in [{lower:g}, {upper:g}], got {self.base:g}.")
         base, bounds = float(self.base), np.broadcast_to(np.array(self.max_distance, float), 2)
         return [
-            Side(base, end, probe_bound(lambda x: self._given_distance(x).value, base, end) if np.isnan(bound) else bound)
+            Side(
+                base,
+                end,
+                probe_bound(lambda x: self._given_distance(x).value, base, end)
+                if np.isnan(bound)
+                else bound,
+            )
             for end, bound in zip(map(float, self.support), bounds.tolist(), strict=True)
             if end != base
         ]
@@ -172,7 +180,8 @@ class PCPrior(Law):
         constant = pt.log(theta / len(self.sides)) - self._log_side_mass(x >= self.base, theta)
         return constant - theta * distance + log_slope
 
-    def log_tail(self, x: TensorVariable, theta: TensorVariable, *, upper: bool) -> TensorVariable:
+    def log_tail(self, x: TensorVariable, *params: TensorVariable, upper: bool) -> TensorVariable:
+        [theta] = params
         distance, _, _, headroom = self.measure(x)
         above = x >= self.base
         log_mass = self._log_side_mass(above, theta)
@@ -223,13 +232,19 @@ class PCPrior(Law):
         def residual_and_slope(
             u: TensorVariable, target: TensorVariable, above: TensorVariable
         ) -> tuple[TensorVariable, TensorVariable]:
-            value, _, log_slope, room = self.measure(self._by_side(above, lambda side: side.point(u)))
+            value, _, log_slope, room = self.measure(
+                self._by_side(above, lambda side: side.point(u))
+            )
             speed = pt.exp(log_slope + self._by_side(above, lambda side: side.log_stretch(u)))
             return score(value, room) - target, speed / value + speed / room
 
         target = score(distance, headroom)
         root = increasing_root(
-            residual_and_slope, pt.zeros_like(target), [target, above], limit=709, n_steps=self.solver_steps
+            residual_and_slope,
+            pt.zeros_like(target),
+            [target, above],
+            limit=709,
+            n_steps=self.solver_steps,
         )
         return self._by_side(above, lambda side: side.point(root))
 

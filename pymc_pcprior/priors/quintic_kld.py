@@ -31,7 +31,11 @@ def quintic_distance(alpha: TensorVariable) -> TensorVariable:
     _, first, second, third, fourth, fifth = quintic_coefficients()
     square = alpha**2
     delta2 = square / (1 + square)
-    odd = first + third * square * (3 - delta2) + fifth * square**2 * (15 - 10 * delta2 + 3 * delta2**2)
+    odd = (
+        first
+        + third * square * (3 - delta2)
+        + fifth * square**2 * (15 - 10 * delta2 + 3 * delta2**2)
+    )
     per_square = B * odd / pt.sqrt(1 + square) + second + 3 * fourth * square
     return pt.where(alpha < 0, -alpha, alpha) * pt.sqrt(2 * per_square)
 

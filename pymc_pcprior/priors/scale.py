@@ -23,7 +23,9 @@ class _PowerLaw(PCPrior):
         log_slope = np.log(abs(self.power)) + (self.power - 1) * pt.log(x)
         return Distance(value, self.power * value / x, log_slope)
 
-    def inverse(self, distance: TensorVariable, headroom: TensorVariable, above: TensorVariable) -> TensorVariable:
+    def inverse(
+        self, distance: TensorVariable, headroom: TensorVariable, above: TensorVariable
+    ) -> TensorVariable:
         return distance ** (1 / self.power)
 
 

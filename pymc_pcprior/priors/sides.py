@@ -31,7 +31,8 @@ class Side(NamedTuple):
     def coordinate(self, x: TensorVariable) -> TensorVariable:
         """The inverse of :meth:`point`, kept finite at the ends."""
         from_base, from_end = (
-            0 if np.isinf(mark) else pt.log(pt.maximum(pt.abs(x - mark), 1e-300)) for mark in (self.base, self.end)
+            0 if np.isinf(mark) else pt.log(pt.maximum(pt.abs(x - mark), 1e-300))
+            for mark in (self.base, self.end)
         )
         return from_base - from_end
 
@@ -44,14 +45,18 @@ class Side(NamedTuple):
         return np.log(abs(self.end - self.base)) - pt.abs(u) + 2 * pt.log(pt.sigmoid(pt.abs(u)))
 
 
-def probe_bound(distance: Callable[[TensorVariable], TensorVariable], base: float, end: float) -> float:
+def probe_bound(
+    distance: Callable[[TensorVariable], TensorVariable], base: float, end: float
+) -> float:
     """The distance at the end of a side, after checking that it grows from 0 on the way there."""
     u = np.arange(-8.0, 29)
     x = numpy_function(Side(base, end, np.inf).point, 1)(u)
     *values, at_end = numpy_function(distance, 1)(np.append(x, end))
     falls = np.flatnonzero(np.diff(values) < -1e-6 * np.abs(values[1:]) - 1e-7)
     if falls.size:
-        raise ValueError(f"The distance must grow away from the base value, but falls near {x[falls[0]]:.4g}.")
+        raise ValueError(
+            f"The distance must grow away from the base value, but falls near {x[falls[0]]:.4g}."
+        )
     if np.isfinite(base) and (at_base := numpy_function(distance, 1)(base)) > 1e-6:
         raise ValueError(f"The distance must be 0 at the base value, but is {at_base:.4g}.")
     if np.isfinite(at_end) and at_end >= values[-1]:
@@ -61,4 +66,8 @@ def probe_bound(distance: Callable[[TensorVariable], TensorVariable], base: floa
         earlier, later = np.diff(values[-13::4])[[0, -1]]
     if later <= 1e-12 * values[-1] < np.inf:
         return float(values[-1])
-    return float(values[-1] + later / (np.sqrt(earlier / later) - 1)) if later < 0.2 * earlier else np.inf
+    return (
+        float(values[-1] + later / (np.sqrt(earlier / later) - 1))
+        if later < 0.2 * earlier
+        else np.inf
+    )

@@ -30,7 +30,9 @@ MAX_DISTANCE = float(np.sqrt(2 * np.log(2)))
 def _even_rule(order: int, width: float) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     """Positive nodes and weights for the normal expectation of an even function."""
     nodes, weights = (array[order // 2 :] for array in np.polynomial.hermite_e.hermegauss(order))
-    return width * nodes, weights * width * np.sqrt(2 / np.pi) * np.exp((1 - width**2) * nodes**2 / 2)
+    return width * nodes, weights * width * np.sqrt(2 / np.pi) * np.exp(
+        (1 - width**2) * nodes**2 / 2
+    )
 
 
 # With the nodes drawn in, 20 points give 1e-12. Plain ones would need 28.
@@ -69,7 +71,9 @@ def skew_normal_distance(alpha: TensorVariable) -> Distance:
     root = pt.sqrt(pt.where(small, near, far))
     distance = pt.where(small, size * root, root)
     scaled_slope = (
-        pt.where(small, polynomial(square, _SLOPE_SERIES * (2 / np.pi)), moment / np.sqrt(2 * np.pi))
+        pt.where(
+            small, polynomial(square, _SLOPE_SERIES * (2 / np.pi)), moment / np.sqrt(2 * np.pi)
+        )
         / root
     )
     decay = pt.where(small, 1.0, c)
@@ -82,7 +86,12 @@ def skew_normal_distance(alpha: TensorVariable) -> Distance:
     bend = pt.where(
         small,
         size * polynomial(square, [first, second, third]),
-        c * (c * c * moment_slope / pt.where(small, 1.0, moment * delta) - 2 * delta - c * scaled_slope / root),
+        c
+        * (
+            c * c * moment_slope / pt.where(small, 1.0, moment * delta)
+            - 2 * delta
+            - c * scaled_slope / root
+        ),
     )
     return Distance(
         value=distance,

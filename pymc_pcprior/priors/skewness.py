@@ -21,11 +21,17 @@ from pymc_pcprior.priors.skew_normal_kld import skew_normal_distance
 def _distance_per_skewness(c: np.ndarray) -> np.ndarray:
     """The distance divided by the skewness, at ``c = 1 / sqrt(1 + alpha^2)``."""
     alpha, mean = np.sqrt(1 - c**2) / c, B * np.sqrt(1 - c**2)
-    by_difference = numpy_function(lambda a: skew_normal_distance(a).value, 1)(alpha) ** 2 + np.log1p(-(mean**2))
+    by_difference = numpy_function(lambda a: skew_normal_distance(a).value, 1)(
+        alpha
+    ) ** 2 + np.log1p(-(mean**2))
     # That cancels to order alpha^6. The expectation of r log r - r + 1, for the density ratio r, does not.
     x, weights = np.polynomial.hermite_e.hermegauss(100)
     z = mean + np.sqrt(1 - mean**2) * x[:, None]
-    log_ratio = np.log(2) + scipy.special.log_ndtr(alpha * z) + (x[:, None] ** 2 - z**2 + np.log1p(-(mean**2))) / 2
+    log_ratio = (
+        np.log(2)
+        + scipy.special.log_ndtr(alpha * z)
+        + (x[:, None] ** 2 - z**2 + np.log1p(-(mean**2))) / 2
+    )
     by_ratio = 2 * weights @ (log_ratio * np.exp(log_ratio) - np.expm1(log_ratio)) / weights.sum()
     skewness = SKEWNESS_FACTOR * (mean**2 / (1 - mean**2)) ** 1.5
     return np.sqrt(np.where(alpha < 1.5, by_ratio, by_difference)) / skewness
@@ -40,7 +46,9 @@ def _series() -> Polynomial:
     gap = Polynomial([1, -1])
     tangent = (1 + gap * ((np.pi - 3) * B / SKEWNESS_FACTOR) ** 2 / 2) / np.sqrt(6)
     rest = (_distance_per_skewness((u + 1) / 2) - tangent(u)) / gap(u) ** 2
-    fit = Chebyshev.fit(u, rest, 23, domain=[-1, 1], w=gap(u) ** 2 * np.minimum(10 * gap(u), 1) ** 1.5)
+    fit = Chebyshev.fit(
+        u, rest, 23, domain=[-1, 1], w=gap(u) ** 2 * np.minimum(10 * gap(u), 1) ** 1.5
+    )
     return tangent + gap**2 * fit.convert(kind=Polynomial)
 
 
@@ -74,7 +82,12 @@ class PCSkewness(PCPrior):
         odds = opaque((pt.abs(skewness) / SKEWNESS_FACTOR + 1e-300) ** (2 / 3))
         delta2 = opaque(odds / (1 + odds) / B**2)
         c = opaque(pt.sqrt(pt.maximum(1 - delta2, 1e-16)))
-        ratio, ratio_slope, bend = (polynomial(2 * c - 1, _series().deriv(k).coef) for k in range(3))
+        ratio, ratio_slope, bend = (
+            polynomial(2 * c - 1, _series().deriv(k).coef) for k in range(3)
+        )
         ratio = with_derivatives(ratio, (c, 2 * ratio_slope))
         ratio_slope = with_derivatives(ratio_slope, (c, 2 * bend))
-        return Distance(sign * skewness * ratio, sign * (ratio - 2 * ratio_slope * delta2 / (3 * c * (1 + odds))))
+        return Distance(
+            sign * skewness * ratio,
+            sign * (ratio - 2 * ratio_slope * delta2 / (3 * c * (1 + odds))),
+        )

@@ -48,10 +48,13 @@ class PCSpatialMixing(PCPrior):
     default = {"threshold": 0.5, "tail_prob": 1 / 3}
     solver_steps = 25
 
-    def configure(self, *, W: Any) -> None:
+    def configure(self, *, W: Any = None) -> None:
         variances = icar_structure(W).variances
         nodes, weights = _compressed(variances[variances > 0])
-        self._excess, self._weights = np.append(nodes, 0) - 1, np.append(weights, np.sum(variances == 0))
+        self._excess, self._weights = (
+            np.append(nodes, 0) - 1,
+            np.append(weights, np.sum(variances == 0)),
+        )
 
     def kld(self, phi: TensorVariable) -> TensorVariable:
         excess, weights = leading(phi, self._excess, self._weights)

@@ -30,5 +30,7 @@ class PCTailIndex(PCPrior):
     def distance(self, xi: TensorVariable) -> TensorVariable:
         return xi * pt.sqrt(2 / (1 - xi))
 
-    def inverse(self, distance: TensorVariable, headroom: TensorVariable, above: TensorVariable) -> TensorVariable:
+    def inverse(
+        self, distance: TensorVariable, headroom: TensorVariable, above: TensorVariable
+    ) -> TensorVariable:
         return 2 / (1 + pt.sqrt(1 + 8 / distance**2))

@@ -38,7 +38,10 @@ class _Series(Part):
     @cached_property
     def variances(self) -> Floats:
         spread = self.solution.centre_moments[1]
-        return np.vecdot(spread, spread) + np.diagonal(self.noise_covariances, axis1=1, axis2=2).ravel()
+        return (
+            np.vecdot(spread, spread)
+            + np.diagonal(self.noise_covariances, axis1=1, axis2=2).ravel()
+        )
 
 
 class DynamicPosterior(Posterior):
@@ -62,10 +65,16 @@ class DynamicPosterior(Posterior):
         """The filtering laws: by Monte Carlo, or by EP's forward pass if the fit is approximate."""
         if self._main.solution.exact:
             rng = self._settings.generator("filter")
-            means, variances, log_masses = particle_filter(self._latent, 5 * self._settings.draws, rng)
+            means, variances, log_masses = particle_filter(
+                self._latent, 5 * self._settings.draws, rng
+            )
         else:
             means, variances, log_masses = approximate_filter(self._latent)
-        return Filtered(means, np.sqrt(variances), np.where(self._outcomes, np.exp(log_masses), -np.expm1(log_masses)))
+        return Filtered(
+            means,
+            np.sqrt(variances),
+            np.where(self._outcomes, np.exp(log_masses), -np.expm1(log_masses)),
+        )
 
     def _ahead(self, steps: int) -> Any:
         """For each coming time, the state's centres and the covariance around them."""
@@ -77,7 +86,10 @@ class DynamicPosterior(Posterior):
 
     def forecast(self, steps: int) -> tuple[Floats, Floats]:
         """The means and the standard deviations of the states at the next ``steps`` times."""
-        moments = [(c.mean(1), np.sqrt(c.var(1) + cov.diagonal())) for c, cov in self._ahead(check_count(steps, "steps"))]
+        moments = [
+            (c.mean(1), np.sqrt(c.var(1) + cov.diagonal()))
+            for c, cov in self._ahead(check_count(steps, "steps"))
+        ]
         mean, sd = np.swapaxes(moments, 0, 1)
         return mean, sd
 
@@ -85,7 +97,9 @@ class DynamicPosterior(Posterior):
         """``P(y = 1)`` at the times after the last, with a row of ``F`` for each."""
         rows = self.columns.matrix(F, "F")[:, None]
         ahead = zip(rows, self._ahead(len(rows)), strict=True)
-        return np.concatenate([positive_share(row @ c, 1 + np.vecdot(row @ cov, row)) for row, (c, cov) in ahead])
+        return np.concatenate(
+            [positive_share(row @ c, 1 + np.vecdot(row @ cov, row)) for row, (c, cov) in ahead]
+        )
 
     def plot(self, ax: Any = None, *, prob: float = 0.95, max_rows: int = 12) -> Any:
         """Draw the smoothed path of each of the first ``max_rows`` states. Returns their axes."""
@@ -93,7 +107,14 @@ class DynamicPosterior(Posterior):
         axes = new_axes(min(self._shape[1], max_rows), ax)
         times = np.arange(1, self._shape[0] + 1)
         for k, panel in enumerate(axes):
-            panel.fill_between(times, low[:, k], high[:, k], alpha=0.25, linewidth=0, label=f"{100 * prob:g}% interval")
+            panel.fill_between(
+                times,
+                low[:, k],
+                high[:, k],
+                alpha=0.25,
+                linewidth=0,
+                label=f"{100 * prob:g}% interval",
+            )
             panel.plot(times, self.mean[:, k], label="smoothed mean")
             panel.set_xlabel("time step")
             panel.set_ylabel(self.columns.names[k], parse_math=False)
@@ -141,6 +162,13 @@ def fit_dynamic(
         covariance("P0", by_label("P0", P0, names), p, singular=True),
     )
     title = f"Dynamic probit for P(y = {classes[1]!r}): {len(design)} times, {p} states"
-    result = DynamicPosterior(title, {"time": as_frame(F, "F").index, "state": names}, [_Series(solve(latent, settings))])
-    result.classes, result.columns, result._outcomes, result._latent = classes, columns, outcomes, latent
+    result = DynamicPosterior(
+        title, {"time": as_frame(F, "F").index, "state": names}, [_Series(solve(latent, settings))]
+    )
+    result.classes, result.columns, result._outcomes, result._latent = (
+        classes,
+        columns,
+        outcomes,
+        latent,
+    )
     return result

@@ -25,7 +25,9 @@ MAX_ROWS = 20_000
 def _evaluate(function: Any, *points: Floats, **keywords: Any) -> Floats:
     graph = pt.as_tensor(function(*points, **keywords))
     if rvs_in_graph(graph):
-        raise ValueError("The parameters of cov_func and mean_func must be numbers, not random variables.")
+        raise ValueError(
+            "The parameters of cov_func and mean_func must be numbers, not random variables."
+        )
     values = np.array(pytensor.function([], graph, mode=NUMPY_MODE)(), dtype=float)
     if not np.isfinite(values).all():
         raise ValueError("cov_func or mean_func gave values that are not finite.")
@@ -39,14 +41,18 @@ class _Function(Basis):
         self.cov_func, self._mean_func = cov_func, mean_func
         gram = _evaluate(cov_func, points)
         self.lift, self._pivots = pivoted_root(gram)
-        if (gram.diagonal() - np.vecdot(self.lift, self.lift)).min() < -1e-3 * gram.diagonal().max():
+        if (
+            gram.diagonal() - np.vecdot(self.lift, self.lift)
+        ).min() < -1e-3 * gram.diagonal().max():
             raise ValueError("cov_func is not positive semi-definite on these points.")
         self._anchors, self.mean = points[self._pivots], self._mean_at(points)
         self.unseen_variances = np.zeros(len(points))
         self.latent = LinearLatent(signs * self.mean, signs[:, None] * self.lift)
 
     def _mean_at(self, points: Floats) -> Floats:
-        return np.zeros(len(points)) if self._mean_func is None else _evaluate(self._mean_func, points)
+        return (
+            np.zeros(len(points)) if self._mean_func is None else _evaluate(self._mean_func, points)
+        )
 
     def at(self, rows: Floats) -> tuple[Floats, Floats, Floats]:
         seen = solve_pivots(self.lift, self._pivots, _evaluate(self.cov_func, rows, self._anchors))
@@ -123,12 +129,18 @@ def fit_gp(
     points, columns = design_matrix(X, intercept=False)
     outcomes, classes = binary_column(y, any_labels=True)
     if len(points) > MAX_ROWS:
-        raise ValueError(f"X has {len(points)} rows, and a Gaussian process takes at most {MAX_ROWS}.")
+        raise ValueError(
+            f"X has {len(points)} rows, and a Gaussian process takes at most {MAX_ROWS}."
+        )
     if getattr(cov_func, "input_dim", points.shape[1]) != points.shape[1]:
-        raise ValueError(f"cov_func has input_dim = {cov_func.input_dim}, but X has {points.shape[1]} columns.")
+        raise ValueError(
+            f"cov_func has input_dim = {cov_func.input_dim}, but X has {points.shape[1]} columns."
+        )
     check_memory(8 * len(points) ** 2, "kernel matrices", "Use fewer rows.")
     basis = _Function(points, 2.0 * outcomes - 1, cov_func, mean_func)
     title = f"Gaussian-process probit for P(y = {classes[1]!r}): {len(points)} rows"
-    result = GPPosterior(title, {"row": as_frame(X, "X").index}, [LinearPart(solve(basis.latent, settings), basis)])
+    result = GPPosterior(
+        title, {"row": as_frame(X, "X").index}, [LinearPart(solve(basis.latent, settings), basis)]
+    )
     result.classes, result.columns = classes, columns
     return result

@@ -51,18 +51,19 @@ class LinearPosterior(Posterior):
         settings: Settings,
     ) -> None:
         self.columns, coords = columns, {**outer, "coefficient": columns.names}
-        *gaussian, given = prior_arguments
+        mean, sd, cov, given = prior_arguments
         if isinstance(given, LinearPosterior):
             if type(given) is not type(self) or given.coords != coords:
-                raise ValueError("The result given as prior must be of the same model and outcomes.")
+                raise ValueError(
+                    "The result given as prior must be of the same model and outcomes."
+                )
             given = given._conjugate_form()
         shape = tuple(map(len, coords.values()))
-        mean, sd, cov = gaussian
-        self._prior, self._data = coefficient_prior(design, columns.names, shape, mean, sd, cov, given), data
+        prior = coefficient_prior(design, columns.names, shape, mean, sd, cov, given)
+        self._prior, self._data = None if isinstance(prior, ScaledPrior) else prior, data
         self.scale: pd.Series | None = None
-        if isinstance(self._prior, ScaledPrior):
-            parts, self.scale, self._evidence = integrate_scale(self._prior, data, settings)
-            self._prior = None
+        if isinstance(prior, ScaledPrior):
+            parts, self.scale, self._evidence = integrate_scale(prior, data, settings)
             super().__init__(title, coords, parts, self.scale.to_numpy())
         else:
             basis = Coefficients(self._conjugate_form())
@@ -70,7 +71,9 @@ class LinearPosterior(Posterior):
 
     def _conjugate_form(self) -> ConstrainedGaussian:
         if self._prior is None:
-            raise ValueError("With an unknown prior scale the posterior is not a SUN. Refit to all the data.")
+            raise ValueError(
+                "With an unknown prior scale the posterior is not a SUN. Refit to all the data."
+            )
         return self._prior.given(self._data)
 
     @property

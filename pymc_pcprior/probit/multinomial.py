@@ -41,7 +41,9 @@ class MultinomialPosterior(LinearPosterior):
 
         def predict(part: LinearPart, design: Floats) -> Floats:
             means, cov = utilities(part, design, selection, self.cov)
-            shares = np.column_stack([orthant_share(c @ means, c @ cov @ c.T) for c in _contrasts(len(selection))])
+            shares = np.column_stack(
+                [orthant_share(c @ means, c @ cov @ c.T) for c in _contrasts(len(selection))]
+            )
             return shares / shares.sum(1, keepdims=True)
 
         return self._predict(X, predict)
@@ -97,7 +99,7 @@ def fit_multinomial(
     contrasts = _contrasts(len(classes))
     rows = stacked(design, (contrasts @ _selection(classes, free))[codes])
     data = Constraints(rows, noise=(contrasts @ cov @ contrasts.mT)[codes])
-    title = f"Multinomial probit: {len(design)} rows, {len(classes)} classes, {design.shape[1]} coefficients each"
+    title = f"Multinomial probit: {len(design)} rows, {len(classes)} classes"
     priors = (prior_mean, prior_sd, prior_cov, prior)
     result = MultinomialPosterior(title, design, columns, {"class": free}, data, priors, settings)
     result.classes, result.cov = classes, cov

@@ -37,7 +37,9 @@ class MultivariatePosterior(LinearPosterior):
         def predict(part: LinearPart, design: Floats) -> Floats:
             means, cov = utilities(part, design, np.eye(len(self.cov)), self.cov)
             variances = np.diagonal(cov, axis1=1, axis2=2)
-            return positive_share(means.reshape(variances.size, -1), variances.ravel()).reshape(variances.shape)
+            return positive_share(means.reshape(variances.size, -1), variances.ravel()).reshape(
+                variances.shape
+            )
 
         return self._predict(X, predict)
 
@@ -48,18 +50,26 @@ class MultivariatePosterior(LinearPosterior):
         """
         size = len(self.cov)
         if patterns is None and size > MAX_JOINT_OUTCOMES:
-            raise ValueError(f"{size} outcomes have too many patterns: name those you want in patterns.")
-        patterns = np.atleast_2d(list(product([0, 1], repeat=size)) if patterns is None else patterns)
+            raise ValueError(
+                f"{size} outcomes have too many patterns: name those you want in patterns."
+            )
+        patterns = np.atleast_2d(
+            list(product([0, 1], repeat=size)) if patterns is None else patterns
+        )
         if patterns.shape[1] != size or not np.isin(patterns, [0, 1]).all():
             raise ValueError(f"Each pattern must be {size} values of 0 or 1.")
 
         def predict(part: LinearPart, design: Floats) -> Floats:
             means, cov = utilities(part, design, np.eye(size), self.cov)
-            shares = [orthant_share(s[:, None] * means, np.outer(s, s) * cov) for s in 2.0 * patterns - 1]
+            shares = [
+                orthant_share(s[:, None] * means, np.outer(s, s) * cov) for s in 2.0 * patterns - 1
+            ]
             return np.column_stack(shares)
 
         columns = pd.MultiIndex.from_arrays(list(patterns.T.astype(int)), names=list(self.classes))
-        return pd.DataFrame(self._predict(X, predict), X.index if isinstance(X, pd.DataFrame) else None, columns)
+        return pd.DataFrame(
+            self._predict(X, predict), X.index if isinstance(X, pd.DataFrame) else None, columns
+        )
 
 
 def fit_multivariate(
@@ -101,9 +111,15 @@ def fit_multivariate(
     cov = covariance("cov", by_label("cov", cov, list(coded)), size)
     check_memory(3 * design.size * size**2, "fit", "Use fewer rows, columns or outcomes.")
     signs = 2.0 * np.column_stack([column.codes for column in coded.values()]) - 1
-    data = Constraints(stacked(design, np.eye(size)), signs=signs.ravel(), noise=cov * signs[:, :, None] * signs[:, None, :])
-    title = f"Multivariate probit: {len(design)} rows, {size} outcomes, {design.shape[1]} coefficients each"
+    data = Constraints(
+        stacked(design, np.eye(size)),
+        signs=signs.ravel(),
+        noise=cov * signs[:, :, None] * signs[:, None, :],
+    )
+    title = f"Multivariate probit: {len(design)} rows, {size} outcomes"
     priors = (prior_mean, prior_sd, prior_cov, prior)
-    result = MultivariatePosterior(title, design, columns, {"outcome": list(coded)}, data, priors, settings)
+    result = MultivariatePosterior(
+        title, design, columns, {"outcome": list(coded)}, data, priors, settings
+    )
     result.classes, result.cov = {name: column.labels for name, column in coded.items()}, cov
     return result

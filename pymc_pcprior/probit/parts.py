@@ -69,4 +69,6 @@ class LinearPart(Part):
     def predictive(self, rows: Floats) -> tuple[Floats, Floats]:
         """The law of new linear predictors: a mean for each centre, and a root of the covariance."""
         mean, seen, unseen = self.basis.at(rows)
-        return mean[:, None] + seen @ self.solution.centres, np.hstack([seen @ self._noise_root, unseen])
+        return mean[:, None] + seen @ self.solution.centres, np.hstack(
+            [seen @ self._noise_root, unseen]
+        )

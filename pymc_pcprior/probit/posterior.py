@@ -50,7 +50,11 @@ class Posterior:
     variable = "beta"
 
     def __init__(
-        self, title: str, coords: dict[str, Sequence[Any]], parts: Sequence[Part], weights: Any = (1.0,)
+        self,
+        title: str,
+        coords: dict[str, Sequence[Any]],
+        parts: Sequence[Part],
+        weights: Any = (1.0,),
     ) -> None:
         self._title, self.coords = title, coords
         # A prior with an unknown scale makes the posterior a mixture of several parts.
@@ -117,11 +121,18 @@ class Posterior:
         states = []
         for part, weight in zip(self._parts, self._weights, strict=True):
             centres = part.solution.centres
-            states.append(part.solution.states(centres[:, np.arange(round(weight * total)) % centres.shape[1]], rng))
+            states.append(
+                part.solution.states(
+                    centres[:, np.arange(round(weight * total)) % centres.shape[1]], rng
+                )
+            )
         ends = []
         for start in range(which.start, which.stop, 1024):  # Wide fits never hold all their draws.
             chunk = slice(start, min(start + 1024, which.stop))
-            draws = [part.marginal_values(s, chunk, rng) for part, s in zip(self._parts, states, strict=True)]
+            draws = [
+                part.marginal_values(s, chunk, rng)
+                for part, s in zip(self._parts, states, strict=True)
+            ]
             ends.append(np.quantile(np.hstack(draws), levels, axis=1))
         return np.hstack(ends)
 
@@ -150,7 +161,9 @@ class Posterior:
     def sample(self, draws: int = 1000, random_seed: Any = None) -> Any:
         """The same as an ArviZ object, in four chains if ``draws`` is a multiple of four."""
         values = self.draw(draws, random_seed).reshape(1 if draws % 4 else 4, -1, *self._shape)
-        return to_arviz({"posterior": {self.variable: values}}, self.coords, {self.variable: list(self.coords)})
+        return to_arviz(
+            {"posterior": {self.variable: values}}, self.coords, {self.variable: list(self.coords)}
+        )
 
     def summary(self, prob: float = 0.95) -> pd.DataFrame:
         """Means, standard deviations and intervals."""
@@ -158,7 +171,9 @@ class Posterior:
 
     def _table(self, prob: float, rows: int) -> pd.DataFrame:
         low, high = self._interval(prob, slice(0, rows))
-        index = pd.MultiIndex.from_product(list(self.coords.values()), names=list(self.coords))[:rows]
+        index = pd.MultiIndex.from_product(list(self.coords.values()), names=list(self.coords))[
+            :rows
+        ]
         columns = {"mean": self.mean.ravel()[:rows], "sd": self.sd.ravel()[:rows]}
         columns |= {f"{50 * (1 - prob):g}%": low, f"{50 * (1 + prob):g}%": high}
         return pd.DataFrame(columns, index if index.nlevels > 1 else index.get_level_values(0))
@@ -174,7 +189,9 @@ class Posterior:
         ax.axvline(0, color="0.6", linewidth=0.8)
         ax.hlines(heights, shown.iloc[:, 2], shown.iloc[:, 3], color="C0")
         ax.plot(shown["mean"], heights, "o", color="C0", markersize=4)
-        labels = [": ".join(map(str, key)) if isinstance(key, tuple) else str(key) for key in shown.index]
+        labels = [
+            ": ".join(map(str, key)) if isinstance(key, tuple) else str(key) for key in shown.index
+        ]
         ax.set_yticks(heights, labels, parse_math=False)
         note = f" ({len(shown)} of {len(table)})" if len(shown) < len(table) else ""
         ax.set_xlabel(f"{self.variable}: mean and {100 * prob:g}% interval{note}")
@@ -188,11 +205,19 @@ class Posterior:
         # An estimate can take seconds, so a large fit shows it only once it has been asked for.
         solution = self._main.solution
         if not solution.exact or solution.latent.size <= 600 or "_evidence" in vars(self):
-            error = "" if np.isnan(self.log_evidence_error) else f" +/- {self.log_evidence_error:.3f}"
+            error = (
+                "" if np.isnan(self.log_evidence_error) else f" +/- {self.log_evidence_error:.3f}"
+            )
             lines.append(f"Log evidence: {self.log_evidence:.3f}{error} ({self.log_evidence_kind})")
         return lines
 
     def __repr__(self) -> str:
         rows = self.mean.size if self.mean.size <= 30 else 10
         rest = [f"... and {self.mean.size - rows} more: see summary()"] * (rows < self.mean.size)
-        return "\n".join([*self._header(), self._table(0.95, rows).to_string(float_format="{:.3g}".format), *rest])
+        return "\n".join(
+            [
+                *self._header(),
+                self._table(0.95, rows).to_string(float_format="{:.3g}".format),
+                *rest,
+            ]
+        )

@@ -11,11 +11,15 @@ from pymc_pcprior.probit.parts import LinearPart
 
 
 def averaged(
-    parts: Sequence[LinearPart], weights: Floats, rows: Floats, predict: Callable[[LinearPart, Floats], Floats]
+    parts: Sequence[LinearPart],
+    weights: Floats,
+    rows: Floats,
+    predict: Callable[[LinearPart, Floats], Floats],
 ) -> Floats:
     """The weighted mean over the parts of a prediction, made for a few hundred rows at a time."""
     chunks = np.array_split(rows, -(-len(rows) // 256))
-    return sum(weight * np.concatenate([predict(part, chunk) for chunk in chunks]) for part, weight in zip(parts, weights, strict=True))
+    by_part = [np.concatenate([predict(part, chunk) for chunk in chunks]) for part in parts]
+    return np.tensordot(weights, by_part, 1)
 
 
 def positive_share(means: Floats, variances: Floats) -> Floats:
@@ -35,7 +39,9 @@ def stacked(design: Floats, mixing: Floats) -> Floats:
     return rows.reshape(len(design) * mixing.shape[-2], -1)
 
 
-def utilities(part: LinearPart, design: Floats, selection: Floats, noise: Floats) -> tuple[Floats, Floats]:
+def utilities(
+    part: LinearPart, design: Floats, selection: Floats, noise: Floats
+) -> tuple[Floats, Floats]:
     """The utilities of new rows: means (row, outcome, centre) and covariances (row, outcome, outcome)."""
     means, root = part.predictive(stacked(design, selection))
     shape = len(design), len(selection)
@@ -51,7 +57,9 @@ def orthant_share(means: Floats, cov: Floats) -> Floats:
     lower = np.linalg.cholesky(cov)
     margins, log_share = means[..., np.arange(count) % centres], np.zeros(rows * count)
     for k in range(size):
-        draws, log_masses = draws_above((margins[:, k] / lower[:, k, k, None]).ravel(), np.tile(uniforms[k], rows))
+        draws, log_masses = draws_above(
+            (margins[:, k] / lower[:, k, k, None]).ravel(), np.tile(uniforms[k], rows)
+        )
         margins[:, k + 1 :] += lower[:, k + 1 :, k, None] * draws.reshape(rows, 1, count)
         log_share += log_masses
     return np.exp(log_share).reshape(rows, count).mean(1)

@@ -49,7 +49,10 @@ def _unit_free_root(design: Floats, copies: int) -> Callable[[float], Any]:
 def _direct(prior: FrozenLaw) -> list[Floats]:
     """A frozen skew-normal's location, scale and shape."""
     family: Any = prior.family
-    return [numpy_function(lambda *params, k=k: family.direct(*params)[k], 3)(*prior.params.values()) for k in range(3)]
+    return [
+        numpy_function(lambda *params, k=k: family.direct(*params)[k], 3)(*prior.params.values())
+        for k in range(3)
+    ]
 
 
 def _skew_normal(prior: FrozenLaw, shape: tuple[int, ...]) -> ConstrainedGaussian:
@@ -66,22 +69,36 @@ def _conjugate(prior: Any, shape: tuple[int, ...]) -> ConstrainedGaussian:
     if isinstance(prior, SUN):
         prior = prior.checked().constrained()
     if not isinstance(prior, ConstrainedGaussian):
-        raise TypeError("prior must be an earlier result of this model, a probit.SUN, or pcp.SkewNormal.frozen(...).")
+        raise TypeError(
+            "prior must be an earlier result of this model, a probit.SUN, or pcp.SkewNormal.frozen(...)."
+        )
     if prior.mean.size != np.prod(shape):
-        raise ValueError(f"The prior has {prior.mean.size} coefficients, but the model has {np.prod(shape)}.")
+        raise ValueError(
+            f"The prior has {prior.mean.size} coefficients, but the model has {np.prod(shape)}."
+        )
     return prior
 
 
 def coefficient_prior(
-    design: Floats, names: list[str], shape: tuple[int, ...], mean: Any, sd: Any, cov: Any, prior: Any
+    design: Floats,
+    names: list[str],
+    shape: tuple[int, ...],
+    mean: Any,
+    sd: Any,
+    cov: Any,
+    prior: Any,
 ) -> ConstrainedGaussian | ScaledPrior:
     """The prior that a caller's arguments describe, for coefficients of this shape."""
-    if (sd is not None) + (cov is not None) + (prior is not None) > 1 or (prior is not None and mean is not None):
+    if (sd is not None) + (cov is not None) + (prior is not None) > 1 or (
+        prior is not None and mean is not None
+    ):
         raise ValueError("Give prior_sd or prior_cov, either with prior_mean; or give prior alone.")
     if prior is not None:
         return _conjugate(prior, shape)
     hint = f"(the coefficients are {names[:3]}{', ...' * (len(names) > 3)})"
-    centre = shaped(f"prior_mean {hint}", 0.0 if mean is None else by_label("prior_mean", mean, names), shape).ravel()
+    centre = shaped(
+        f"prior_mean {hint}", 0.0 if mean is None else by_label("prior_mean", mean, names), shape
+    ).ravel()
     copies = centre.size // len(names)
     if cov is not None:
         cov = by_label("prior_cov", cov, names)
@@ -96,11 +113,15 @@ def coefficient_prior(
         if sd is None:
             return ConstrainedGaussian(centre, root_at(DEFAULT_SD))
         if sd != "pc":
-            raise ValueError(f"prior_sd must be numbers, 'pc' or a frozen distribution, got {sd!r}.")
+            raise ValueError(
+                f"prior_sd must be numbers, 'pc' or a frozen distribution, got {sd!r}."
+            )
         scale_prior = PCSigma.frozen(threshold=DEFAULT_SD, tail_prob=0.05)
         return ScaledPrior(lambda scale: ConstrainedGaussian(centre, root_at(scale)), scale_prior)
     if hasattr(sd, "logpdf"):
-        return ScaledPrior(lambda scale: ConstrainedGaussian(centre, np.full(centre.size, scale)), sd)
+        return ScaledPrior(
+            lambda scale: ConstrainedGaussian(centre, np.full(centre.size, scale)), sd
+        )
     sds = shaped(f"prior_sd {hint}", by_label("prior_sd", sd, names), shape).ravel()
     if not sds.min() > 0:
         raise ValueError(f"{'prior_sd' if cov is None else 'prior_cov'} must be positive.")

@@ -74,6 +74,8 @@ def fit(
     outcomes, classes = binary_column(y, any_labels=True, known=getattr(prior, "classes", None))
     title = f"Probit regression for P(y = {classes[1]!r}): {len(design)} rows, {design.shape[1]} coefficients"
     data = Constraints(design, signs=2.0 * outcomes - 1)
-    result = RegressionPosterior(title, design, columns, {}, data, (prior_mean, prior_sd, prior_cov, prior), settings)
+    result = RegressionPosterior(
+        title, design, columns, {}, data, (prior_mean, prior_sd, prior_cov, prior), settings
+    )
     result.classes = classes
     return result

@@ -81,4 +81,6 @@ def integrate_scale(prior: ScaledPrior, data: Constraints, settings: Settings) -
     # The second term bounds the mass beyond the grid.
     error = np.hypot(np.linalg.norm(weights * errors), 2 * (weights[0] + weights[-1]))
     table = pd.Series(weights, pd.Index(np.exp(log_scales), name="scale"), name="probability")
-    return ScaleMixture(parts, table, Evidence(float(log_evidence), float(error), kinds[weights.argmax()]))
+    return ScaleMixture(
+        parts, table, Evidence(float(log_evidence), float(error), kinds[weights.argmax()])
+    )

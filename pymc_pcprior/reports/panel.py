@@ -56,15 +56,27 @@ def _ticks(forward: Map, backward: Map, low: float, high: float, base: float) ->
     for step in (10, 5, 2, 1, 0.5, 0.1, 0.01):
         if step < 1 and len(ticks) >= 5:
             break
-        for value in sorted(set(np.round(targets / (step * decades)) * step * decades), key=abs, reverse=True):
+        for value in sorted(
+            set(np.round(targets / (step * decades)) * step * decades), key=abs, reverse=True
+        ):
             place = forward(value)
-            if low <= place <= high and np.abs(place - forward(np.array(ticks))).min() > (high - low) / 10:
+            if (
+                low <= place <= high
+                and np.abs(place - forward(np.array(ticks))).min() > (high - low) / 10
+            ):
                 ticks.append(value)
     return sorted(ticks)
 
 
 def draw_panel(
-    ax: Axes, family: Law, label: str, prior_cdf: Map, posterior_cdf: Map, span: Any, *, bins: int = 400
+    ax: Axes,
+    family: Law,
+    label: str,
+    prior_cdf: Map,
+    posterior_cdf: Map,
+    span: Any,
+    *,
+    bins: int = 400,
 ) -> None:
     """Draw both densities, per unit of the axis, over the values in ``span`` and the base value."""
     forward, backward, scale_name = _scale(family)
@@ -80,7 +92,9 @@ def draw_panel(
         heights = np.diff(prior_cdf(backward(edges))) / np.diff(edges)
         ax.plot((edges[1:] + edges[:-1]) / 2, heights, color="C1", label="prior")
         ticks = _ticks(forward, backward, low, high, family.base)
-        ax.set_xticks(forward(np.array(ticks)), [f"{t:.6g}".replace("inf", "\N{INFINITY}") for t in ticks])
+        ax.set_xticks(
+            forward(np.array(ticks)), [f"{t:.6g}".replace("inf", "\N{INFINITY}") for t in ticks]
+        )
     ax.axvline(float(places[-1]), color="0.25", linestyle="--", linewidth=1.2, label="base model")
     ax.set_xlabel(f"{label} ({scale_name} scale)" if scale_name else label, parse_math=False)
     ax.set(yticks=[], ylabel="density")

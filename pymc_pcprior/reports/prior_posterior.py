@@ -52,14 +52,20 @@ def plot_prior_posterior(
     ndarray of Axes
     """
     priors = find_priors(model)
-    posterior = posterior_of(idata, list(priors) if var_names is None else var_names, coords) if priors else {}
+    posterior = (
+        posterior_of(idata, list(priors) if var_names is None else var_names, coords)
+        if priors
+        else {}
+    )
     if others := [name for name in posterior if name not in priors]:
         raise ValueError(f"{others[0]!r} has no PC prior; these have: {list(priors)}.")
     count = sum(int(np.prod(variable.shape[:-2])) for variable in posterior.values())
     if not count:
         raise ValueError("The model has no variable with a PC prior.")
     if count > MAX_PANELS:
-        raise ValueError(f"{count} panels are more than {MAX_PANELS}: choose some with var_names or coords.")
+        raise ValueError(
+            f"{count} panels are more than {MAX_PANELS}: choose some with var_names or coords."
+        )
     axes = new_axes(count, ax)
 
     free_axes = iter(axes)
@@ -67,15 +73,23 @@ def plot_prior_posterior(
         family, params, bounds = priors[str(name)]
         whole = idata.posterior[name].isel(chain=0, draw=0, drop=True)
         chosen = {dim: variable[dim] for dim in whole.dims}
-        drawn = pm.draw([*params, *bounds], _HYPERPRIOR_DRAWS, random_seed=0, mode=Mode("py", "fast_compile"))
+        drawn = pm.draw(
+            [*params, *bounds], _HYPERPRIOR_DRAWS, random_seed=0, mode=Mode("py", "fast_compile")
+        )
         # Axes: element, setting (parameters, then bounds), draw from the hyperprior.
-        position = whole.copy(data=np.arange(whole.size).reshape(whole.shape)).sel(chosen).values.ravel()
+        position = (
+            whole.copy(data=np.arange(whole.size).reshape(whole.shape)).sel(chosen).values.ravel()
+        )
         settings = np.array(
             [[np.broadcast_to(one, whole.shape).flat[position] for one in many] for many in drawn]
         ).transpose(2, 0, 1)
         draws = variable.values.reshape(position.size, -1)
-        for label, values, setting in zip(element_labels(str(name), variable), draws, settings, strict=True):
-            _draw_element(next(free_axes), family, label, np.sort(values), np.unique(setting, axis=1))
+        for label, values, setting in zip(
+            element_labels(str(name), variable), draws, settings, strict=True
+        ):
+            _draw_element(
+                next(free_axes), family, label, np.sort(values), np.unique(setting, axis=1)
+            )
     axes[0].legend(frameon=False)
     return axes
 

@@ -50,7 +50,9 @@ def summary(
         tables.append(table)
         if name in priors:
             family = priors[str(name)].family
-            table["note"] = [family.remark(draws) for draws in variable.values.reshape(len(table), -1)]
+            table["note"] = [
+                family.remark(draws) for draws in variable.values.reshape(len(table), -1)
+            ]
             for label, note in table["note"][table["note"] != ""].items():
                 warnings.warn(f"{label} {note}.", stacklevel=2)
             for template, derived in _derived(family, variable).items():
@@ -74,8 +76,17 @@ def _table(name: str, variable: xr.DataArray, prob: float) -> pd.DataFrame:
     draws = variable.values.astype(float)
     tail = (1 - prob) / 2
     levels = {"median": 0.5, f"{100 * tail:g}%": tail, f"{100 * (1 - tail):g}%": 1 - tail}
-    columns = dict(zip(levels, np.quantile(draws, list(levels.values()), axis=(-2, -1)), strict=True))
-    dataset = xr.Dataset({"x": (("chain", "draw", "element"), np.moveaxis(draws.reshape(-1, *draws.shape[-2:]), 0, -1))})
+    columns = dict(
+        zip(levels, np.quantile(draws, list(levels.values()), axis=(-2, -1)), strict=True)
+    )
+    dataset = xr.Dataset(
+        {
+            "x": (
+                ("chain", "draw", "element"),
+                np.moveaxis(draws.reshape(-1, *draws.shape[-2:]), 0, -1),
+            )
+        }
+    )
     with np.errstate(all="ignore"):  # A constant has no diagnostics.
         diagnostics = {
             "mcse_median": az.mcse(dataset, method="median"),

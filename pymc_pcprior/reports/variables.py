@@ -36,7 +36,10 @@ def find_priors(model: pm.Model | None) -> dict[str, ModelPrior]:
             inputs, bounds = inputs[:-2], inputs[-2:]
         params = inputs[len(inputs) - len(op.ndims_params) :]
         if hasattr(rv, "dims"):
-            params = [p.expand_dims([d for d in rv.dims if d not in p.dims]).transpose(*rv.dims).values for p in params]
+            params = [
+                p.expand_dims([d for d in rv.dims if d not in p.dims]).transpose(*rv.dims).values
+                for p in params
+            ]
         found[rv.name] = ModelPrior(op.family, params, bounds)
     return found
 
@@ -51,7 +54,11 @@ def posterior_of(idata: Any, var_names: str | Sequence[str] | None, coords: Any)
         raise KeyError(f"{missing[0]!r} is not in the posterior, which has {list(posterior)}.")
     posterior = posterior[names]
     # Lists keep a dimension that is cut to one label.
-    chosen = {dim: np.atleast_1d(labels) for dim, labels in (coords or {}).items() if dim in posterior.dims or dim not in idata.posterior.dims}
+    chosen = {
+        dim: np.atleast_1d(labels)
+        for dim, labels in (coords or {}).items()
+        if dim in posterior.dims or dim not in idata.posterior.dims
+    }
     return posterior.sel(chosen).transpose(..., "chain", "draw")
 
 

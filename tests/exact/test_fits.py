@@ -22,11 +22,17 @@ CASES = {
 FITS = [pcp.fit_skew_normal, pcp.fit_student_t]
 
 
-@pytest.mark.parametrize("given", [{}, {"loc": 0.1}, {"scale": 1.2}, {"loc": 0.1, "scale": 1.2}], ids=str)
+@pytest.mark.parametrize(
+    "given", [{}, {"loc": 0.1}, {"scale": 1.2}, {"loc": 0.1, "scale": 1.2}], ids=str
+)
 @pytest.mark.parametrize("case", CASES)
 def test_evidence_and_draws_match_a_grid(case, given):
     function, log_pdf, prior, y = CASES[case]
-    mu = np.array([given["loc"]]) if "loc" in given else np.linspace(-2.5, 3, 1101 if case == "skew" else 111)
+    mu = (
+        np.array([given["loc"]])
+        if "loc" in given
+        else np.linspace(-2.5, 3, 1101 if case == "skew" else 111)
+    )
     log_sigma = np.log([given["scale"]]) if "scale" in given else np.linspace(-1.8, 1.8, 37)
     log_bf01, shapes, weights = brute_force.compare(log_pdf, prior, y, mu[:, None], log_sigma)
 
@@ -39,8 +45,13 @@ def test_evidence_and_draws_match_a_grid(case, given):
 
     idata = fit.sample(20_000, random_seed=1)
     assert_follows(draws_of(idata, prior.family.parameter), fit.shape.cdf, 0.012)
-    assert set(idata.posterior) == {prior.family.parameter} | {"mu", "sigma"} - {{"loc": "mu", "scale": "sigma"}[k] for k in given}
-    for name, grid, transform, axes in [("mu", mu, np.asarray, (0, 2)), ("sigma", log_sigma, np.log, (0, 1))]:
+    assert set(idata.posterior) == {prior.family.parameter} | {"mu", "sigma"} - {
+        {"loc": "mu", "scale": "sigma"}[k] for k in given
+    }
+    for name, grid, transform, axes in [
+        ("mu", mu, np.asarray, (0, 2)),
+        ("sigma", log_sigma, np.log, (0, 1)),
+    ]:
         if grid.size > 1:
             draws, mean = transform(draws_of(idata, name)), weights.sum(axes) @ grid
             sd = np.sqrt(weights.sum(axes) @ (grid - mean) ** 2)
@@ -53,7 +64,9 @@ def test_regression_matches_a_grid(case):
     x = np.linspace(-1.5, 1.5, 15)
     y = 0.5 * x + errors[:15]
     a, b = (grid.ravel() for grid in np.meshgrid(np.linspace(-5, 5, 161), np.linspace(-4, 5, 73)))
-    log_bf01, _, weights = brute_force.compare(log_pdf, prior, y, a[:, None] + b[:, None] * x, np.linspace(-1.8, 2.2, 24), 40)
+    log_bf01, _, weights = brute_force.compare(
+        log_pdf, prior, y, a[:, None] + b[:, None] * x, np.linspace(-1.8, 2.2, 24), 40
+    )
     fit = function(y, pd.DataFrame({"x": 100 * x}))
     assert fit.log_bf01 == pytest.approx(log_bf01, abs=3e-3)
     beta = fit.sample(20_000, random_seed=1).posterior["beta"].mean(("chain", "draw"))
@@ -66,21 +79,29 @@ def test_both_modes_of_a_robust_regression_count():
     rng = np.random.default_rng(0)
     x = np.r_[np.linspace(-1, 1, 16), 6, 6.1]
     y = np.r_[x[:16] + 0.25 * rng.normal(size=16), -3.0, -3.1]
-    a, b = (grid.ravel() for grid in np.meshgrid(np.linspace(-1.2, 1.2, 49), np.linspace(-1, 1.8, 113)))
+    a, b = (
+        grid.ravel() for grid in np.meshgrid(np.linspace(-1.2, 1.2, 49), np.linspace(-1, 1.8, 113))
+    )
     prior = pcp.PCStudentDF.frozen(theta=1)
-    log_bf01, _, weights = brute_force.compare(stats.t.logpdf, prior, y, a[:, None] + b[:, None] * x, np.linspace(-2.4, 1, 25), 40)
+    log_bf01, _, weights = brute_force.compare(
+        stats.t.logpdf, prior, y, a[:, None] + b[:, None] * x, np.linspace(-2.4, 1, 25), 40
+    )
     rising = weights.sum((0, 2))[b > 0.3].sum()
     assert 0.05 < rising < 0.95
     fit = pcp.fit_student_t(y, x, prior)
     assert fit.log_bf01 == pytest.approx(log_bf01, abs=3e-3)
-    assert (fit.sample(10_000, random_seed=1).posterior["beta"][..., 1] > 0.3).mean() == pytest.approx(rising, abs=0.015)
+    assert (
+        fit.sample(10_000, random_seed=1).posterior["beta"][..., 1] > 0.3
+    ).mean() == pytest.approx(rising, abs=0.015)
 
 
 @pytest.mark.parametrize("function", FITS)
 @settings(max_examples=8)
 @given(factor=st.floats(-100, 100).map(lambda power: 10.0**power), sign=st.sampled_from([-1, 1]))
 def test_units_and_direction_do_not_matter(function, factor, sign):
-    assert function(sign * factor * SKEWED).log_bf01 == pytest.approx(function(SKEWED).log_bf01, abs=1e-6)
+    assert function(sign * factor * SKEWED).log_bf01 == pytest.approx(
+        function(SKEWED).log_bf01, abs=1e-6
+    )
 
 
 def test_shift_and_negation():
@@ -106,20 +127,35 @@ def test_overwhelming_evidence_stays_finite():
 
 
 @pytest.mark.parametrize(
-    "prior", [pcp.PCSkewShape.frozen(theta=300), pcp.JeffreysSkewShape.frozen(), stats.uniform(-1, 4), stats.norm(6, 0.05)], ids=["tight", "jeffreys", "uniform", "far"]
+    "prior",
+    [
+        pcp.PCSkewShape.frozen(theta=300),
+        pcp.JeffreysSkewShape.frozen(),
+        stats.uniform(-1, 4),
+        stats.norm(6, 0.05),
+    ],
+    ids=["tight", "jeffreys", "uniform", "far"],
 )
 def test_reweighting_matches_a_grid(prior):
     fit = pcp.fit_skew_normal(SKEWED, loc=0, scale=1)
     before = copy.deepcopy(fit.sample(50, random_seed=1))
-    expected, _, _ = brute_force.compare(brute_force.skew_log_pdf, prior, SKEWED, np.zeros((1, 1)), np.zeros(1), 1000)
+    expected, _, _ = brute_force.compare(
+        brute_force.skew_log_pdf, prior, SKEWED, np.zeros((1, 1)), np.zeros(1), 1000
+    )
     assert fit.with_prior(prior).log_bf01 == pytest.approx(expected, abs=5e-4)
-    np.testing.assert_array_equal(draws_of(fit.sample(50, random_seed=1), "alpha"), draws_of(before, "alpha"))
+    np.testing.assert_array_equal(
+        draws_of(fit.sample(50, random_seed=1), "alpha"), draws_of(before, "alpha")
+    )
 
 
 def test_prior_that_allows_few_degrees_of_freedom():
     prior, y = stats.uniform(0.5, 5), stats.cauchy.rvs(size=20, random_state=1)
-    expected, _, _ = brute_force.compare(stats.t.logpdf, prior, y, np.zeros((1, 1)), np.linspace(-3, 12, 300))
-    assert pcp.fit_student_t(y, loc=0).with_prior(prior).log_bf01 == pytest.approx(expected, abs=2e-3)
+    expected, _, _ = brute_force.compare(
+        stats.t.logpdf, prior, y, np.zeros((1, 1)), np.linspace(-3, 12, 300)
+    )
+    assert pcp.fit_student_t(y, loc=0).with_prior(prior).log_bf01 == pytest.approx(
+        expected, abs=2e-3
+    )
 
 
 def test_improper_and_unfrozen_priors_are_refused():
@@ -142,7 +178,12 @@ def test_posterior_is_a_consistent_distribution():
 def test_printout_plots_and_pickle():
     fit = pickle.loads(pickle.dumps(pcp.fit_skew_normal(SKEWED)))
     testing = fit.with_prior(pcp.PCSkewShape.frozen(theta=2))
-    for part in (f"{fit.log_bf01:.3f}", f"{testing.log_bf01:.3f}", f"median {fit.shape.median():.3g}", "theta=2"):
+    for part in (
+        f"{fit.log_bf01:.3f}",
+        f"{testing.log_bf01:.3f}",
+        f"median {fit.shape.median():.3g}",
+        "theta=2",
+    ):
         assert part in str(fit)
     assert fit.sensitivity([2]).item() == testing.log_bf01
     assert fit.plot_sensitivity([0.1, 2]).lines[1].get_ydata()[1] == testing.log_bf01
@@ -157,7 +198,18 @@ COUNTS = [3, 9, 4, 4, 5, 17, 6, 2, 8, 5]
 
 @pytest.mark.parametrize(
     "y",
-    [COUNTS, tuple(COUNTS), np.int8(COUNTS), np.float32(COUNTS)[:, None], pd.Series(COUNTS, dtype="Int64"), pd.Series(COUNTS, dtype=object), pd.DataFrame({"a": COUNTS}), pl.Series(COUNTS), pl.DataFrame({"a": COUNTS}), np.ma.array(COUNTS)],
+    [
+        COUNTS,
+        tuple(COUNTS),
+        np.int8(COUNTS),
+        np.float32(COUNTS)[:, None],
+        pd.Series(COUNTS, dtype="Int64"),
+        pd.Series(COUNTS, dtype=object),
+        pd.DataFrame({"a": COUNTS}),
+        pl.Series(COUNTS),
+        pl.DataFrame({"a": COUNTS}),
+        np.ma.array(COUNTS),
+    ],
     ids=lambda y: type(y).__name__,
 )
 def test_containers_agree(y):

@@ -39,9 +39,11 @@ def skew_normal_logcdf(x, alpha):
         # With t = a + width exp(u).
         width = 1 / (h**2 * a + h + 1 / (1 + a))
         integral = width * mp.quad(
-            lambda u: mp.exp(u - h**2 * width * mp.exp(u) * (a + width * mp.exp(u) / 2))
-            * (1 + a**2)
-            / (1 + (a + width * mp.exp(u)) ** 2),
+            lambda u: (
+                mp.exp(u - h**2 * width * mp.exp(u) * (a + width * mp.exp(u) / 2))
+                * (1 + a**2)
+                / (1 + (a + width * mp.exp(u)) ** 2)
+            ),
             [-36, -12, -4, -1, 1, 3, 6, 12, 20, 36],
             method="gauss-legendre",
         )

@@ -11,7 +11,7 @@ import pytest
 from scipy import special, stats
 
 import pymc_pcprior as pcp
-from tests.helpers import BACKENDS, PYTHON, assert_close, assert_follows, draws_of, evaluate, sample
+from tests.helpers import BACKENDS, assert_close, assert_follows, draws_of, evaluate, sample
 from tests.likelihoods import oracles
 
 ETAS = [-1e100, -1e6, -40, -8.5, -1.5, -1e-9, 0, 0.4, 3, 8.3, 40]
@@ -32,7 +32,11 @@ def value_and_gradient(likelihood, points, mode):
 @pytest.mark.parametrize("backend", BACKENDS)
 def test_probit_and_robit_in_the_tails(backend):
     expected = [oracles.skew_normal_logcdf(eta, 0)[:2] for eta in ETAS[1:]]
-    assert_close(value_and_gradient(pcp.Probit, [[eta] for eta in ETAS[1:]], BACKENDS[backend]), expected, 1e-10)
+    assert_close(
+        value_and_gradient(pcp.Probit, [[eta] for eta in ETAS[1:]], BACKENDS[backend]),
+        expected,
+        1e-10,
+    )
     expected = [oracles.robit_logp(*point) for point in ROBIT_POINTS]
     assert_close(value_and_gradient(pcp.Robit, ROBIT_POINTS, BACKENDS[backend]), expected, 1e-9)
 
@@ -51,7 +55,9 @@ def test_zeros_are_as_exact_as_ones():
     eta = np.array([-8.3, 0.2, 8.5])
     assert_close(pcp.Probit.frozen(eta).logpdf(0), special.log_ndtr(-eta), 1e-12)
     assert_close(pcp.Robit.frozen(eta, 3).logpdf(0), pcp.Robit.frozen(-eta, 3).logpdf(1), 1e-12)
-    assert_close(pcp.SkewProbit.frozen(eta, 4).logpdf(0), pcp.SkewProbit.frozen(-eta, -4).logpdf(1), 1e-12)
+    assert_close(
+        pcp.SkewProbit.frozen(eta, 4).logpdf(0), pcp.SkewProbit.frozen(-eta, -4).logpdf(1), 1e-12
+    )
     assert (pcp.Probit.frozen(0.0).logpdf([-1, 0.5, 2]) == -np.inf).all()
 
 
@@ -67,7 +73,8 @@ def test_robit_crosses_the_probit_near_one_and_a_half():
 
 
 @pytest.mark.parametrize(
-    ("likelihood", "shape", "mode"), [(pcp.Probit, (), None), (pcp.SkewProbit, (3,), "JAX"), (pcp.Robit, (3,), None)]
+    ("likelihood", "shape", "mode"),
+    [(pcp.Probit, (), None), (pcp.SkewProbit, (3,), "JAX"), (pcp.Robit, (3,), None)],
 )
 def test_draws(likelihood, shape, mode):
     eta = np.array([-2, 0, 1.0])
@@ -78,7 +85,14 @@ def test_draws(likelihood, shape, mode):
 
 @pytest.mark.parametrize(
     "observed",
-    [[1, 0, 1], [True, False, True], np.array([1.0, -1, 1]), pd.Series(["Yes", "no", " yes"]), pl.Series([1, 0, 1]), pd.Series([1, 0, 1], dtype="Int8")],
+    [
+        [1, 0, 1],
+        [True, False, True],
+        np.array([1.0, -1, 1]),
+        pd.Series(["Yes", "no", " yes"]),
+        pl.Series([1, 0, 1]),
+        pd.Series([1, 0, 1], dtype="Int8"),
+    ],
 )
 def test_spellings_of_the_outcome(observed):
     with pm.Model() as model:
@@ -86,7 +100,9 @@ def test_spellings_of_the_outcome(observed):
     np.testing.assert_array_equal(model.rvs_to_values[y].data, [1, 0, 1])
 
 
-@pytest.mark.parametrize(("observed", "message"), [([0, 0.5, 1, 1, 0], "0.5, in row 1"), ([1, 2], "which value")])
+@pytest.mark.parametrize(
+    ("observed", "message"), [([0, 0.5, 1, 1, 0], "0.5, in row 1"), ([1, 2], "which value")]
+)
 def test_unclear_outcomes_are_refused(observed, message):
     with pm.Model(), pytest.raises(ValueError, match=message):
         pcp.Probit("y", eta=0.0, observed=observed)
@@ -110,11 +126,14 @@ def test_separated_data_match_quadrature():
     log_density = special.log_ndtr(np.sign(x) * (a + b * x)).sum(-1) - (a**2 + b**2)[..., 0] / 200
     cdf = np.exp(log_density).sum(0).cumsum()
     assert_close(np.interp([0.025, 0.5, 0.975], cdf / cdf[-1], b[:, 0]), [3.5, 12.3, 27.4], 0.03)
-    assert_follows(draws_of(idata, "slope"), lambda slope: np.interp(slope, b[:, 0], cdf / cdf[-1]), 0.06)
+    assert_follows(
+        draws_of(idata, "slope"), lambda slope: np.interp(slope, b[:, 0], cdf / cdf[-1]), 0.06
+    )
 
 
 @pytest.mark.parametrize(
-    ("likelihood", "prior", "truth"), [(pcp.SkewProbit, pcp.PCSkewShape, 4.0), (pcp.Robit, pcp.PCStudentDF, 3.0)]
+    ("likelihood", "prior", "truth"),
+    [(pcp.SkewProbit, pcp.PCSkewShape, 4.0), (pcp.Robit, pcp.PCStudentDF, 3.0)],
 )
 def test_links_recover_their_parameters(likelihood, prior, truth):
     rng = np.random.default_rng(1)
@@ -125,7 +144,9 @@ def test_links_recover_their_parameters(likelihood, prior, truth):
         likelihood("y", beta[0] + beta[1] * x, shape, observed=y, dims="row")
         idata = sample(400, tune=400, nuts_sampler="nutpie")
         pm.compute_log_likelihood(idata, progressbar=False)
-    draws = np.column_stack([idata.posterior["beta"].values.reshape(-1, 2), draws_of(idata, "shape")])
+    draws = np.column_stack(
+        [idata.posterior["beta"].values.reshape(-1, 2), draws_of(idata, "shape")]
+    )
     low, high = np.quantile(draws, [0.002, 0.998], axis=0)
     assert ((low < [0.3, 1.6, truth]) & (high > [0.3, 1.6, truth])).all()
     assert np.abs(stats.spearmanr(draws).statistic[2, :2]).max() < 0.5

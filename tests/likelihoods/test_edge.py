@@ -12,7 +12,13 @@ from tests.helpers import PYTHON, assert_follows, draws_of, sample
 @pytest.mark.parametrize("alpha", [-300.0, 0.0, 2.0, 15.0])
 def test_offset_carries_the_prior_of_the_mean(alpha):
     with pm.Model() as model:
-        mean = pcp.skew_normal_mean("mean", [0.1, 2, 0.5], sd=1.5, alpha=pt.constant(alpha, dtype="float64"), prior=pm.Normal.dist(1, 2))
+        mean = pcp.skew_normal_mean(
+            "mean",
+            [0.1, 2, 0.5],
+            sd=1.5,
+            alpha=pt.constant(alpha, dtype="float64"),
+            prior=pm.Normal.dist(1, 2),
+        )
     [mean], [offset] = model.replace_rvs_by_values([mean]), model.value_vars
     function = pytensor.function([offset], [mean, pt.grad(mean, offset), model.logp()], mode=PYTHON)
     value, slope, logp = function(0.7)

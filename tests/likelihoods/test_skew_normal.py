@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import pymc_pcprior as pcp
-from tests.helpers import BACKENDS, PYTHON, assert_close, assert_follows, draws_of, evaluate, sample
+from tests.helpers import BACKENDS, PYTHON, assert_close, assert_follows, evaluate
 from tests.likelihoods import oracles
 
 POINTS = list(
@@ -39,9 +39,16 @@ def test_jax_differentiates_the_graphs_itself():
     from pymc.sampling.jax import get_jaxified_graph
 
     x, alpha = pt.dvectors("x", "alpha")
-    for function, oracle in [(pm.logp, oracles.skew_normal_logpdf), (pm.logcdf, oracles.skew_normal_logcdf)]:
-        graph = get_jaxified_graph([x, alpha], [function(pcp.SkewNormal.dist(alpha=alpha), x).sum()])
-        gradient = jax.jit(jax.grad(lambda *inputs: graph(*inputs)[0], (0, 1)))(*np.transpose(POINTS))  # noqa: B023
+    for function, oracle in [
+        (pm.logp, oracles.skew_normal_logpdf),
+        (pm.logcdf, oracles.skew_normal_logcdf),
+    ]:
+        graph = get_jaxified_graph(
+            [x, alpha], [function(pcp.SkewNormal.dist(alpha=alpha), x).sum()]
+        )
+        gradient = jax.jit(jax.grad(lambda *inputs: graph(*inputs)[0], (0, 1)))(
+            *np.transpose(POINTS)
+        )
         assert_close(np.transpose(gradient), [oracle(*point)[1:] for point in POINTS], 1e-8)
 
 
@@ -116,15 +123,23 @@ def test_censored_truncated_and_icdf_have_gradients():
         unit = stats.skewnorm(alpha)
         law = stats.skewnorm(alpha, mean - sd * unit.mean() / unit.std(), sd / unit.std())
         censored = law.logcdf(-1) + law.logpdf(0.5) + law.logsf(2)
-        return np.array([censored, law.logpdf(0.5) - np.log(law.cdf(2) - law.cdf(-1)), law.ppf(0.8)])
+        return np.array(
+            [censored, law.logpdf(0.5) - np.log(law.cdf(2) - law.cdf(-1)), law.ppf(0.8)]
+        )
 
     at = np.array([0.2, 1.3, 2.5])
     outputs = [pt.stack(terms), pt.stack([pt.grad(term, point) for term in terms], axis=1)]
     values, gradients = evaluate(lambda: outputs, {point: at})
     assert_close(values, reference(*at), 1e-9)
-    assert_close(gradients, [(reference(*at + h) - reference(*at - h)) / 2e-5 for h in 1e-5 * np.eye(3)], 1e-7)
+    assert_close(
+        gradients,
+        [(reference(*at + h) - reference(*at - h)) / 2e-5 for h in 1e-5 * np.eye(3)],
+        1e-7,
+    )
 
 
 def test_truncated_draws_far_in_the_upper_tail():
-    draws = pm.draw(pm.Truncated.dist(pcp.SkewNormal.dist(alpha=3), lower=10, size=2000), random_seed=1)
+    draws = pm.draw(
+        pm.Truncated.dist(pcp.SkewNormal.dist(alpha=3), lower=10, size=2000), random_seed=1
+    )
     assert_follows(draws, stats.truncnorm(10, np.inf).cdf, 0.05)

@@ -21,7 +21,9 @@ X, Y = simulate(12, 2)
 def test_one_latent_variable_is_the_skew_normal():
     x, delta = np.array([[-3.0], [0], [2]]), pt.dscalar()
     logp = pm.logp(pcp.UnifiedSkewNormal.dist([1.0], [[4.0]], delta[None, None]), x)
-    assert_close(evaluate(lambda: logp, {delta: 0.8}), stats.skewnorm(4 / 3, 1, 2).logpdf(x[:, 0]), 1e-12)
+    assert_close(
+        evaluate(lambda: logp, {delta: 0.8}), stats.skewnorm(4 / 3, 1, 2).logpdf(x[:, 0]), 1e-12
+    )
 
 
 def test_bivariate_cdf_in_the_tails():
@@ -33,15 +35,27 @@ def test_bivariate_cdf_in_the_tails():
 
         marks = [min(h, k) - 9, *(h - gap for gap in (7, 5, 3, 1, 0.3, 0.03, 0))]
         top = max(map(log_integrand, marks))
-        return float(top + mp.log(mp.quad(lambda x: mp.exp(log_integrand(x) - top), marks, method="gauss-legendre")))
+        return float(
+            top
+            + mp.log(
+                mp.quad(lambda x: mp.exp(log_integrand(x) - top), marks, method="gauss-legendre")
+            )
+        )
 
-    assert_close(evaluate(lambda: log_bivariate_cdf(*map(pt.as_tensor, points.T))), [exact(*p) for p in points], 1e-8)
+    assert_close(
+        evaluate(lambda: log_bivariate_cdf(*map(pt.as_tensor, points.T))),
+        [exact(*p) for p in points],
+        1e-8,
+    )
 
 
 def test_density_is_normalised_and_draws_follow_it():
     axis = np.linspace(-11, 11, 221)
     points = np.stack(np.meshgrid(axis, axis), -1).reshape(-1, 2)
-    truth = Weighted(points, evaluate(lambda: pm.logp(pcp.UnifiedSkewNormal.dist(*TWO), points)) + 2 * np.log(0.1))
+    truth = Weighted(
+        points,
+        evaluate(lambda: pm.logp(pcp.UnifiedSkewNormal.dist(*TWO), points)) + 2 * np.log(0.1),
+    )
     assert truth.log_evidence == pytest.approx(0, abs=1e-5)
     draws = pm.draw(pcp.UnifiedSkewNormal.dist(*TWO, size=20_000), random_seed=1)
     assert_close([draws.mean(0), draws.std(0)], [truth.mean, truth.sd], 0.025)
@@ -53,8 +67,17 @@ def test_probit_posterior_has_its_density_and_gradient():
     logp = pm.logp(pcp.UnifiedSkewNormal.dist(*posterior.sun), beta)
     value, gradient = evaluate(lambda: [logp, pt.grad(logp, beta)], {beta: at})
     D = (2 * Y - 1)[:, None] * X
-    assert value == pytest.approx(stats.multivariate_normal(cov=OMEGA).logpdf(at) + special.log_ndtr(D @ at).sum() - posterior.log_evidence, abs=5e-3)
-    assert_close(gradient, stats.norm.pdf(D @ at) / special.ndtr(D @ at) @ D - np.linalg.solve(OMEGA, at), 1e-9)
+    assert value == pytest.approx(
+        stats.multivariate_normal(cov=OMEGA).logpdf(at)
+        + special.log_ndtr(D @ at).sum()
+        - posterior.log_evidence,
+        abs=5e-3,
+    )
+    assert_close(
+        gradient,
+        stats.norm.pdf(D @ at) / special.ndtr(D @ at) @ D - np.linalg.solve(OMEGA, at),
+        1e-9,
+    )
 
 
 def test_as_a_prior_under_nuts():

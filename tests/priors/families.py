@@ -42,7 +42,13 @@ class Family:
         two_sided = self.law.base not in self.law.support
         return np.array(
             [
-                [x, theta, *oracles.pc_law(self.oracle, x, theta, self.law.base, two_sided, self.max_distance)]
+                [
+                    x,
+                    theta,
+                    *oracles.pc_law(
+                        self.oracle, x, theta, self.law.base, two_sided, self.max_distance
+                    ),
+                ]
                 for x in self.points
                 for theta in self.thetas
             ]
@@ -54,10 +60,19 @@ DEGREES = [2 + 1e-6, 2.01, 2.5, 3, 4.4, 7, 15, 40, 99.9, 100.1, 300, 1e3, 1e4, 1
 
 FAMILIES = {
     "skew_shape": Family(
-        pcp.PCSkewShape, oracles.skew_shape, SHAPES, (5, 0.05), max_distance=lambda: mp.sqrt(mp.log(4))
+        pcp.PCSkewShape,
+        oracles.skew_shape,
+        SHAPES,
+        (5, 0.05),
+        max_distance=lambda: mp.sqrt(mp.log(4)),
     ),
     "skew_shape_quintic": Family(
-        pcp.PCSkewShape, oracles.quintic_skew_shape, [-3, -0.5, 1e-9, 0.1, 1, 2], (1, 0.2), {"kld": "quintic"}, oracles.quintic_peak
+        pcp.PCSkewShape,
+        oracles.quintic_skew_shape,
+        [-3, -0.5, 1e-9, 0.1, 1, 2],
+        (1, 0.2),
+        {"kld": "quintic"},
+        oracles.quintic_peak,
     ),
     "student_df": Family(pcp.PCStudentDF, oracles.student_df, DEGREES, (10, 0.2)),
     "student_df_standardized": Family(
@@ -80,7 +95,10 @@ def scaled_icar_cov(W):
 
 # Two components and an island.
 PATH, KITE = adjacency(3, [(0, 1), (1, 2)]), adjacency(4, [(0, 1), (1, 2), (2, 0), (2, 3)])
-MAP, MAP_COV = block_diag(PATH, 0, KITE), block_diag(scaled_icar_cov(PATH), 1, scaled_icar_cov(KITE))
+MAP, MAP_COV = (
+    block_diag(PATH, 0, KITE),
+    block_diag(scaled_icar_cov(PATH), 1, scaled_icar_cov(KITE)),
+)
 MIXING = oracles.spatial_mixing(MAP_COV)
 
 POSITIVE = [1e-12, 1e-4, 0.07, 0.09, 0.5, 3, 14.9, 15.1, 40, 1e3, 1e6, 1e12]
@@ -96,20 +114,45 @@ def closed_form(name, prior, points, statement, options=None, **keywords):
 
 FAMILIES |= {
     "skewness": Family(
-        pcp.PCSkewness, oracles.skewness, [-0.995, -0.5, -1e-4, 1e-9, 0.01, 0.2, 0.9], (0.5, 0.1), max_distance=oracles.max_skewness_distance, tolerance=1e-8
+        pcp.PCSkewness,
+        oracles.skewness,
+        [-0.995, -0.5, -1e-4, 1e-9, 0.01, 0.2, 0.9],
+        (0.5, 0.1),
+        max_distance=oracles.max_skewness_distance,
+        tolerance=1e-8,
     ),
     "spatial_mixing": Family(
-        pcp.PCSpatialMixing, oracles.differentiated(MIXING), [*UNIT[:-1], 0.9999], (0.5, 0.3), {"W": MAP}, lambda: MIXING(1 / (1 + mp.exp(-12))), tolerance=1e-8
+        pcp.PCSpatialMixing,
+        oracles.differentiated(MIXING),
+        [*UNIT[:-1], 0.9999],
+        (0.5, 0.3),
+        {"W": MAP},
+        lambda: MIXING(1 / (1 + mp.exp(-12))),
+        tolerance=1e-8,
     ),
     **closed_form("sigma", pcp.PCSigma, POSITIVE, (2, 0.1)),
     **closed_form("precision", pcp.PCPrecision, POSITIVE, (2, 0.1)),
     **closed_form("length_scale", pcp.PCLengthScale, POSITIVE, (2, 0.1), {"input_dim": 3}),
     **closed_form("negative_binomial", pcp.PCNegBinomialAlpha, POSITIVE, (2, 0.1)),
     **closed_form("correlation_0", pcp.PCCorrelation, SIGNED_UNIT, (0.5, 0.3)),
-    **closed_form("correlation_1", pcp.PCCorrelation, SIGNED_UNIT[1:], (0.5, 0.3), {"base": 1}, max_distance=lambda: mp.sqrt(2)),
+    **closed_form(
+        "correlation_1",
+        pcp.PCCorrelation,
+        SIGNED_UNIT[1:],
+        (0.5, 0.3),
+        {"base": 1},
+        max_distance=lambda: mp.sqrt(2),
+    ),
     **closed_form("weibull", pcp.PCWeibullShape, AROUND_ONE, (3, 0.1)),
     **closed_form("gamma", pcp.PCGammaShape, [1e-9, *AROUND_ONE], (0.4, 0.1)),
     **closed_form("tail_index", pcp.PCTailIndex, UNIT, (0.5, 0.1)),
     **closed_form("concentration_0", pcp.PCConcentration, POSITIVE, (5, 0.1)),
-    **closed_form("concentration_inf", pcp.PCConcentration, POSITIVE, (2, 0.1), {"base": np.inf}, max_distance=lambda: 1),
+    **closed_form(
+        "concentration_inf",
+        pcp.PCConcentration,
+        POSITIVE,
+        (2, 0.1),
+        {"base": np.inf},
+        max_distance=lambda: 1,
+    ),
 }

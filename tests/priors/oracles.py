@@ -23,9 +23,14 @@ def skew_shape(alpha):
     kld = mp.log(2) + integral(lambda x, w, p, q, f, lp, lq: w * (p * lp + q * lq))
     # Scaled up so that the quadrature's absolute tolerance is a relative one.
     first = integral(lambda x, w, p, q, f, lp, lq: scale**2 * w * x * f * (lp - lq)) / scale**2
-    second = integral(
-        lambda x, w, p, q, f, lp, lq: scale**3 * w * x**2 * f * (f / (p * q) - size * x * (lp - lq))
-    ) / scale**3
+    second = (
+        integral(
+            lambda x, w, p, q, f, lp, lq: (
+                scale**3 * w * x**2 * f * (f / (p * q) - size * x * (lp - lq))
+            )
+        )
+        / scale**3
+    )
     distance = mp.sqrt(2 * kld)
     slope = first / distance
     return distance, mp.sign(alpha) * slope, (second - slope**2) / distance
@@ -75,15 +80,27 @@ def pc_law(oracle, x, theta, base, two_sided, max_distance):
 def quintic_coefficients():
     """The continuous least-squares quintic through log Phi on [-3, 3]."""
     with mp.workdps(40):
-        gram = mp.matrix([[mp.quad(lambda x: x ** (i + j), [-3, 3]) for i in range(6)] for j in range(6)])  # noqa: B023
-        return mp.lu_solve(gram, [mp.quad(lambda x: x**i * mp.log(mp.ncdf(x)), [-3, 0, 3]) for i in range(6)])  # noqa: B023
+        gram = mp.matrix(
+            [[mp.quad(lambda x: x ** (i + j), [-3, 3]) for i in range(6)] for j in range(6)]
+        )
+        return mp.lu_solve(
+            gram, [mp.quad(lambda x: x**i * mp.log(mp.ncdf(x)), [-3, 0, 3]) for i in range(6)]
+        )
 
 
 @differentiated
 def quintic_skew_shape(alpha):
     delta, b = alpha / mp.sqrt(1 + alpha**2), mp.sqrt(2 / mp.pi)
-    moments = [b * delta, 1, b * (3 * delta - delta**3), 3, b * (15 * delta - 10 * delta**3 + 3 * delta**5)]
-    return mp.sqrt(2 * sum(quintic_coefficients()[k] * alpha**k * m for k, m in enumerate(moments, 1)))
+    moments = [
+        b * delta,
+        1,
+        b * (3 * delta - delta**3),
+        3,
+        b * (15 * delta - 10 * delta**3 + 3 * delta**5),
+    ]
+    return mp.sqrt(
+        2 * sum(quintic_coefficients()[k] * alpha**k * m for k, m in enumerate(moments, 1))
+    )
 
 
 @cache
@@ -124,7 +141,9 @@ CLOSED_FORMS = {
     "negative_binomial": lambda x: mp.sqrt(2 * (mp.log(x) - mp.digamma(x))),
     "correlation_0": lambda x: mp.sqrt(-mp.log(1 - x**2)),
     "correlation_1": lambda x: mp.sqrt(1 - x),
-    "weibull": lambda x: mp.sqrt(2 * (mp.gamma(1 + 1 / x) + mp.log(x) - mp.euler * (1 - 1 / x) - 1)),
+    "weibull": lambda x: mp.sqrt(
+        2 * (mp.gamma(1 + 1 / x) + mp.log(x) - mp.euler * (1 - 1 / x) - 1)
+    ),
     "gamma": lambda x: mp.sqrt(2 * ((x - 1) * mp.digamma(x) - mp.loggamma(x))),
     "tail_index": lambda x: x * mp.sqrt(2 / (1 - x)),
     "concentration_0": lambda x: mp.sqrt(x * resultant(x) - mp.log(mp.besseli(0, x))),

@@ -53,7 +53,9 @@ def test_containers_and_dtypes_agree(convert):
     expected = pcp.PCStudentDF.frozen([1.0, 2.0]).logpdf([3.0, 100.0])
     theta, x = convert([1, 2]), convert([3, 100])
     assert_close(pcp.PCStudentDF.frozen(theta).logpdf(x), expected, 1e-15)
-    assert_close(evaluate(lambda: pm.logp(pcp.PCStudentDF.dist(theta), np.asarray(x))), expected, 1e-15)
+    assert_close(
+        evaluate(lambda: pm.logp(pcp.PCStudentDF.dist(theta), np.asarray(x))), expected, 1e-15
+    )
 
 
 def test_statements_broadcast():
@@ -71,4 +73,7 @@ def test_frozen_conveniences():
     assert prior.pdf([]).shape == (0,)
     x, density = prior.plot().lines[0].get_data()
     assert np.trapezoid(density, x) == pytest.approx(0.9, abs=1e-3)
-    assert repr(pcp.PCStudentDF.frozen(8, standardized=True)) == "PCStudentDF(theta=8, standardized=True)"
+    assert (
+        repr(pcp.PCStudentDF.frozen(8, standardized=True))
+        == "PCStudentDF(theta=8, standardized=True)"
+    )

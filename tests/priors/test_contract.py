@@ -82,7 +82,9 @@ def test_density_integrates_to_one(family):
     total = 0
     for side in family.law.sides:
         u = np.linspace(-34, 34, 13601)
-        x, log_stretch = evaluate(lambda: [side.point(pt.as_tensor(u)), side.log_stretch(pt.as_tensor(u))])  # noqa: B023
+        x, log_stretch = evaluate(
+            lambda: [side.point(pt.as_tensor(u)), side.log_stretch(pt.as_tensor(u))]
+        )
         total += integrate.trapezoid(np.exp(prior.logpdf(x) + log_stretch), u)
     assert total == pytest.approx(1, abs=1e-6)
 
@@ -124,4 +126,6 @@ def test_model_starts_at_a_finite_point_and_pickles(family):
     assert np.isfinite(model.compile_logp(mode=PYTHON)(point))
     assert np.isfinite(model.compile_dlogp(mode=PYTHON)(point)).all()
     prior = family.frozen(2.0)
-    np.testing.assert_array_equal(pickle.loads(pickle.dumps(prior)).logpdf(start), prior.logpdf(start))
+    np.testing.assert_array_equal(
+        pickle.loads(pickle.dumps(prior)).logpdf(start), prior.logpdf(start)
+    )

@@ -15,7 +15,12 @@ EXACT = pcp.JeffreysSkewShape.frozen()
 
 def log_root_information(alpha):
     scale = max(1, abs(alpha))
-    integral = mp.quad(lambda s: s**2 * mp.npdf(s / scale) * mp.npdf(alpha * s / scale) ** 2 / mp.ncdf(alpha * s / scale), [-14, -3, 0, 3, 14])
+    integral = mp.quad(
+        lambda s: (
+            s**2 * mp.npdf(s / scale) * mp.npdf(alpha * s / scale) ** 2 / mp.ncdf(alpha * s / scale)
+        ),
+        [-14, -3, 0, 3, 14],
+    )
     return mp.log(integral / mp.mpf(scale) ** 3) / 2
 
 
@@ -33,7 +38,9 @@ def test_density_is_the_root_of_the_information(mode):
 
 def test_cdf_is_the_integral_of_the_density():
     for x in (-40, 0, 3, np.inf):
-        mass = integrate.quad(lambda u: EXACT.pdf(np.sinh(u)) * np.cosh(u), -80, min(np.arcsinh(x), 80))[0]
+        mass = integrate.quad(
+            lambda u: EXACT.pdf(np.sinh(u)) * np.cosh(u), -80, min(np.arcsinh(x), 80)
+        )[0]
         assert EXACT.cdf(x) == pytest.approx(mass, abs=1e-9)
     levels = np.array([1e-30, 0.01, 0.5, 0.7])
     assert_close(EXACT.logsf(EXACT.isf(levels)), np.log(levels), 1e-11)

@@ -33,7 +33,9 @@ class Lopsided(pcp.PCPrior):
 def test_unequal_sides_are_normalised_and_calibrated():
     prior = Lopsided.frozen(threshold=0.5, tail_prob=0.3)
     assert [side.max_distance for side in prior.family.sides] == pytest.approx([1, np.inf])
-    assert [integrate.quad(prior.pdf, *ends)[0] for ends in [(-np.inf, 0), (0, np.inf)]] == pytest.approx([0.5, 0.5])
+    assert [
+        integrate.quad(prior.pdf, *ends)[0] for ends in [(-np.inf, 0), (0, np.inf)]
+    ] == pytest.approx([0.5, 0.5])
     assert prior.cdf(-1) + prior.sf(0.5) == pytest.approx(0.3)
     assert_close(prior.cdf(prior.ppf([0.01, 0.4, 0.9])), [0.01, 0.4, 0.9], 1e-10)
     start = evaluate(lambda: pm.distributions.distribution.support_point(Lopsided.dist(1)))
@@ -72,12 +74,16 @@ def test_derived_priors_reproduce_known_ones(family, base, support, known):
     derived, levels = pcp.derive_pc_prior(family, base, support), np.linspace(0.0005, 0.9995, 1001)
     for theta in (1, 10):
         x = known.frozen(theta).ppf(levels)
-        np.testing.assert_allclose(derived.frozen(theta).logpdf(x), known.frozen(theta).logpdf(x), atol=1e-6, rtol=0)
+        np.testing.assert_allclose(
+            derived.frozen(theta).logpdf(x), known.frozen(theta).logpdf(x), atol=1e-6, rtol=0
+        )
         assert_close(derived.frozen(theta).ppf(levels), x, 1e-6)
 
 
 def test_derived_prior_with_a_limiting_base_model():
-    derived = pcp.derive_pc_prior(lambda nu: pm.StudentT.dist(nu, sigma=1), np.inf, (2, np.inf), base_model=pm.Normal.dist())
+    derived = pcp.derive_pc_prior(
+        lambda nu: pm.StudentT.dist(nu, sigma=1), np.inf, (2, np.inf), base_model=pm.Normal.dist()
+    )
     x, prior = np.array([2.1, 5, 40, 1000]), pickle.loads(pickle.dumps(derived.frozen(4)))
     assert_close(prior.logpdf(x), pcp.PCStudentDF.frozen(4).logpdf(x), 1e-6)
 
@@ -88,7 +94,11 @@ def test_derived_prior_under_nuts_and_jax():
     gradient = pt.grad(pm.logp(derived.dist(2), x).sum(), x)
     prior = derived.frozen(2)
     for mode in (DEFAULT, "JAX"):
-        assert_close(gradient.eval({x: at}, mode=mode), (prior.logpdf(at + 1e-6) - prior.logpdf(at - 1e-6)) / 2e-6, 1e-5)
+        assert_close(
+            gradient.eval({x: at}, mode=mode),
+            (prior.logpdf(at + 1e-6) - prior.logpdf(at - 1e-6)) / 2e-6,
+            1e-5,
+        )
     assert prior.distance(3) == pytest.approx(np.sqrt(-2 * stats.beta(3, 3).entropy()), rel=1e-7)
     with pm.Model() as model:
         derived("k", theta=2)
@@ -99,10 +109,28 @@ def test_derived_prior_under_nuts_and_jax():
 @pytest.mark.parametrize(
     ("family", "base", "support", "options", "message"),
     [
-        (lambda nu: pm.StudentT.dist(nu, sigma=1), np.inf, POSITIVE, {"base_model": pm.Normal.dist()}, r"diverges between 1\.8\d+ and 2\.1"),
-        (lambda k: pm.Normal.dist(pt.sin(k), 1), 0, POSITIVE, {}, r"not monotone: it falls between 1\.\d+ and 1\."),
+        (
+            lambda nu: pm.StudentT.dist(nu, sigma=1),
+            np.inf,
+            POSITIVE,
+            {"base_model": pm.Normal.dist()},
+            r"diverges between 1\.8\d+ and 2\.1",
+        ),
+        (
+            lambda k: pm.Normal.dist(pt.sin(k), 1),
+            0,
+            POSITIVE,
+            {},
+            r"not monotone: it falls between 1\.\d+ and 1\.",
+        ),
         (lambda k: pm.Uniform.dist(0, k), 1, (1, np.inf), {}, "diverges between 1"),
-        (lambda k: pm.Normal.dist(k, 1), 0, POSITIVE, {"base_model": pm.Normal.dist(-1)}, "does not vanish"),
+        (
+            lambda k: pm.Normal.dist(k, 1),
+            0,
+            POSITIVE,
+            {"base_model": pm.Normal.dist(-1)},
+            "does not vanish",
+        ),
         (lambda k: pm.Poisson.dist(k), 1, POSITIVE, {}, "continuous"),
         (lambda k: pm.Normal.dist(k, 1), -1, POSITIVE, {}, "base must lie in"),
     ],

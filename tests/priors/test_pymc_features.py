@@ -32,7 +32,11 @@ def test_both_compiled_backends_under_this_version(name, backend):
 
 @pytest.mark.parametrize(
     "options",
-    [{"nuts_sampler": "pymc", "cores": 2, "mp_ctx": "spawn"}, {"nuts_sampler": "nutpie"}, {"nuts_sampler": "numpyro"}],
+    [
+        {"nuts_sampler": "pymc", "cores": 2, "mp_ctx": "spawn"},
+        {"nuts_sampler": "nutpie"},
+        {"nuts_sampler": "numpyro"},
+    ],
     ids=lambda options: options["nuts_sampler"],
 )
 def test_samplers_recover_the_priors(both_priors, options):
@@ -56,15 +60,21 @@ def test_gradient_is_finite_at_the_kink():
     logp = pm.logp(rv, x)
     outputs = [logp, pt.grad(logp, x), pt.grad(pt.exp(pm.logcdf(rv, x)), x)]
     density = np.sqrt(2 / np.pi) / -np.expm1(-2 * np.sqrt(np.log(4)))
-    assert_close(pytensor.function([x], outputs, mode=PYTHON)(0.0), [np.log(density), 0, density], 1e-14)
+    assert_close(
+        pytensor.function([x], outputs, mode=PYTHON)(0.0), [np.log(density), 0, density], 1e-14
+    )
 
 
-@pytest.mark.parametrize(("prior", "x"), [(pcp.PCSkewShape, -1.5), (pcp.PCSkewShape, 0.01), (pcp.PCStudentDF, 6.0)])
+@pytest.mark.parametrize(
+    ("prior", "x"), [(pcp.PCSkewShape, -1.5), (pcp.PCSkewShape, 0.01), (pcp.PCStudentDF, 6.0)]
+)
 def test_other_derivatives_match_finite_differences(prior, x):
     point = pt.dvector()
     rv = prior.dist(point[1])
     gradient = pt.grad(pm.logp(rv, point[0]), point)
-    values = pt.stack([pm.logp(rv, point[0]), pm.logcdf(rv, point[0]), pm.icdf(rv, point[2]), gradient[0]])
+    values = pt.stack(
+        [pm.logp(rv, point[0]), pm.logcdf(rv, point[0]), pm.icdf(rv, point[2]), gradient[0]]
+    )
     slopes = pt.stack([pt.grad(values[i], point) for i in range(4)])
     function = pytensor.function([point], [values, slopes], mode=PYTHON)
     at = np.array([x, 3.0, 0.3])
@@ -96,12 +106,17 @@ def test_observed_values_and_posterior_predictive():
         idata = sample(200, tune=200)
         predicted = pm.sample_posterior_predictive(idata, random_seed=1, progressbar=False)
     # The posterior of a rate given exponential distances is a gamma.
-    assert_follows(draws_of(idata, "theta"), stats.gamma(401, scale=1 / DEGREES.distance(observed).sum()).cdf, 0.15)
+    assert_follows(
+        draws_of(idata, "theta"),
+        stats.gamma(401, scale=1 / DEGREES.distance(observed).sum()).cdf,
+        0.15,
+    )
     assert_follows(predicted.posterior_predictive["nu"].values, pcp.PCStudentDF.frozen(8).cdf, 0.04)
 
 
 @pytest.mark.parametrize(
-    ("frozen", "lower", "upper"), [(DEGREES, None, 30), (DEGREES, 4, None), (DEGREES, 200, 300), (SHAPE, 0, None)]
+    ("frozen", "lower", "upper"),
+    [(DEGREES, None, 30), (DEGREES, 4, None), (DEGREES, 200, 300), (SHAPE, 0, None)],
 )
 def test_truncated(frozen, lower, upper):
     with pm.Model() as model:
@@ -109,10 +124,16 @@ def test_truncated(frozen, lower, upper):
     low, high = frozen.cdf([-np.inf if lower is None else lower, upper or np.inf])
     draws = pm.draw(x, random_seed=1)
     assert_follows(draws, lambda x: (frozen.cdf(x) - low) / (high - low), 0.06)
-    assert_close(evaluate(lambda: pm.logp(x, draws)), frozen.logpdf(draws) - np.log(high - low), 1e-10)
+    assert_close(
+        evaluate(lambda: pm.logp(x, draws)), frozen.logpdf(draws) - np.log(high - low), 1e-10
+    )
     start = evaluate(lambda: pm.distributions.distribution.support_point(x))
     assert_close(frozen.cdf(start), (low + high) / 2, 1e-6)
-    ends = evaluate(lambda: model.rvs_to_transforms[x].backward(pt.as_tensor([-50.0, 50]).astype(float), *x.owner.inputs))
+    ends = evaluate(
+        lambda: model.rvs_to_transforms[x].backward(
+            pt.as_tensor([-50.0, 50]).astype(float), *x.owner.inputs
+        )
+    )
     assert frozen.support()[0] <= ends[0] < ends[1] <= frozen.family.sampling_cap
 
 
@@ -122,13 +143,21 @@ def test_mixture_keeps_a_transform(prior):
     with pm.Model():
         pm.Mixture("x", [0.3, 0.7], [prior.dist(1.0), prior.dist(9.0)])
         idata = sample(1500)
-    assert_follows(draws_of(idata, "x"), lambda x: 0.3 * prior.frozen(1).cdf(x) + 0.7 * prior.frozen(9).cdf(x), 0.08)
+    assert_follows(
+        draws_of(idata, "x"),
+        lambda x: 0.3 * prior.frozen(1).cdf(x) + 0.7 * prior.frozen(9).cdf(x),
+        0.08,
+    )
 
 
 def test_do():
     with pm.Model() as model:
         pcp.PCStudentDF("nu", pm.HalfNormal("theta"), shape=1000)
-    assert_follows(pm.draw(pm.do(model, {"theta": 7.0})["nu"], random_seed=1), pcp.PCStudentDF.frozen(7).cdf, 0.06)
+    assert_follows(
+        pm.draw(pm.do(model, {"theta": 7.0})["nu"], random_seed=1),
+        pcp.PCStudentDF.frozen(7).cdf,
+        0.06,
+    )
 
 
 def test_map_and_advi_match_quadrature():
@@ -136,13 +165,17 @@ def test_map_and_advi_match_quadrature():
     with pm.Model():
         pm.SkewNormal("y", mu=0, sigma=1, alpha=pcp.PCSkewShape("alpha"), observed=y)
         mode = pm.find_MAP(progressbar=False)["alpha"]
-        approximation = pm.fit(5000, random_seed=1, progressbar=False, obj_optimizer=pm.adam(learning_rate=0.003))
+        approximation = pm.fit(
+            5000, random_seed=1, progressbar=False, obj_optimizer=pm.adam(learning_rate=0.003)
+        )
         draws = draws_of(approximation.sample(2000, random_seed=1), "alpha")
 
     def log_posterior(alpha):
         return SHAPE.logpdf(alpha) + stats.norm.logcdf(np.multiply.outer(alpha, y)).sum(-1)
 
-    assert mode == pytest.approx(optimize.minimize_scalar(lambda a: -log_posterior(a), (1, 3)).x, rel=1e-3)
+    assert mode == pytest.approx(
+        optimize.minimize_scalar(lambda a: -log_posterior(a), (1, 3)).x, rel=1e-3
+    )
     grid = np.linspace(1, 8, 500)
     cdf = integrate.cumulative_trapezoid(np.exp(log_posterior(grid)), grid, initial=0)
     assert_follows(draws, lambda x: np.interp(x, grid, cdf / cdf[-1]), 0.12)

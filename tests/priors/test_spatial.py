@@ -27,12 +27,21 @@ def test_large_map_matches_the_full_spectrum():
     W, phi = lattice(4, 100), np.array([1e-7, 1e-3, 0.3, 0.99])
     terms = np.outer(phi, np.linalg.eigvalsh(scaled_icar_cov(W.toarray())) - 1)
     prior = pcp.PCSpatialMixing.frozen(W=W)
-    np.testing.assert_allclose(prior.distance(phi), np.sqrt((terms - np.log1p(terms)).sum(1)), rtol=1e-8)
+    np.testing.assert_allclose(
+        prior.distance(phi), np.sqrt((terms - np.log1p(terms)).sum(1)), rtol=1e-8
+    )
     assert prior.sf(0.5) == pytest.approx(1 / 3)
 
 
 @pytest.mark.parametrize(
-    ("W", "message"), [(np.triu(MAP), r"W\[0, 1\] differs"), (-MAP, "non-negative"), (MAP[:3], "square"), (0 * MAP, "no neighbours"), (lattice(200, 100), "limit is 12000")]
+    ("W", "message"),
+    [
+        (np.triu(MAP), r"W\[0, 1\] differs"),
+        (-MAP, "non-negative"),
+        (MAP[:3], "square"),
+        (0 * MAP, "no neighbours"),
+        (lattice(200, 100), "limit is 12000"),
+    ],
 )
 def test_bad_maps(W, message):
     with pytest.raises(ValueError, match=message):

@@ -31,7 +31,12 @@ def multivariate(n, p):
     Y = means + rng.multivariate_normal([0, 0], cov, n) > 0
     with pm.Model() as model:
         margins = (2.0 * Y - 1) * (X @ pm.Normal("beta", 0, 2, shape=(2, p)).T)
-        pm.Potential("y", log_bivariate_cdf(margins[:, 0], margins[:, 1], pt.as_tensor(np.where(Y[:, 0] == Y[:, 1], 0.5, -0.5))).sum())
+        pm.Potential(
+            "y",
+            log_bivariate_cdf(
+                margins[:, 0], margins[:, 1], pt.as_tensor(np.where(Y[:, 0] == Y[:, 1], 0.5, -0.5))
+            ).sum(),
+        )
     return Case(partial(probit.fit_multivariate, X, Y, cov, prior_sd=2), model, "beta")
 
 
@@ -63,9 +68,14 @@ def gp(n):
 
 def dynamic(length):
     rng = np.random.default_rng(0)
-    F, states = np.column_stack([np.ones(length), rng.normal(size=length)]), np.sin(np.arange(length)[:, None] / [30, 50])
+    F, states = (
+        np.column_stack([np.ones(length), rng.normal(size=length)]),
+        np.sin(np.arange(length)[:, None] / [30, 50]),
+    )
     y = np.vecdot(F, states) + rng.normal(size=length) > 0
     with pm.Model() as model:
-        steps = np.sqrt(np.r_[3.01, np.full(length - 1, 0.01)])[:, None] * pm.Normal("w", shape=(length, 2))
+        steps = np.sqrt(np.r_[3.01, np.full(length - 1, 0.01)])[:, None] * pm.Normal(
+            "w", shape=(length, 2)
+        )
         pcp.Probit("y", (F * pm.Deterministic("theta", steps.cumsum(0))).sum(1), observed=y)
     return Case(partial(probit.fit_dynamic, F, y, W=0.01, P0=3), model, "theta")

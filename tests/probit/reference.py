@@ -34,7 +34,9 @@ class Weighted(NamedTuple):
             np.testing.assert_allclose((mean - self.mean) / self.sd, 0, atol=tolerance)
             np.testing.assert_allclose(sd / self.sd, 1, atol=tolerance)
         error = np.nan_to_num(posterior.log_evidence_error)
-        assert posterior.log_evidence == pytest.approx(self.log_evidence, abs=4 * error + evidence_slack)
+        assert posterior.log_evidence == pytest.approx(
+            self.log_evidence, abs=4 * error + evidence_slack
+        )
 
 
 def on_plane(X, y, log_prior, reach=12.0, count=601):

@@ -21,7 +21,11 @@ def utilities():
     """Prior draws of one coefficient for each of three outcomes, with utilities at three rows."""
     rng = np.random.default_rng(1)
     beta, x = 0.2 + 1.5 * rng.normal(size=(COUNT, 3, 1)), np.array([1.0, -0.5, 0.7])
-    return x, beta, beta[:, None, :, 0] * x[:, None] + rng.multivariate_normal(np.zeros(3), COV, (COUNT, 3))
+    return (
+        x,
+        beta,
+        beta[:, None, :, 0] * x[:, None] + rng.multivariate_normal(np.zeros(3), COV, (COUNT, 3)),
+    )
 
 
 @pytest.mark.parametrize("method", SAMPLERS)
@@ -46,16 +50,26 @@ def test_multinomial_matches_rejection_sampling(utilities, method):
     posterior = probit.fit_multinomial(x[:2], y, 0.2, 1.5, method, 1, cov=COV, intercept=False)
     assert posterior.classes == ["walk", "car", "bus"]
     by_rejection(beta, matches).check(posterior, evidence_slack=0.03)
-    assert_close(posterior.predict_proba(x[2:]), np.bincount(z[matches, 2].argmax(1)) / matches.sum(), 0.015)
+    assert_close(
+        posterior.predict_proba(x[2:]), np.bincount(z[matches, 2].argmax(1)) / matches.sum(), 0.015
+    )
     assert posterior.predict_proba(x).sum(1) == pytest.approx(1)
 
 
 @pytest.mark.parametrize("method", SAMPLERS)
 def test_gp_matches_rejection_sampling(method):
-    rng, x, y = np.random.default_rng(1), np.array([0, 0.4, 1.5, 1.5, 0.9, 2.5]), np.array([1, 1, 0, 0])
-    f = rng.multivariate_normal(np.full(6, 0.3), 3 * np.exp(-np.subtract.outer(x, x) ** 2 / 2), 500_000)
+    rng, x, y = (
+        np.random.default_rng(1),
+        np.array([0, 0.4, 1.5, 1.5, 0.9, 2.5]),
+        np.array([1, 1, 0, 0]),
+    )
+    f = rng.multivariate_normal(
+        np.full(6, 0.3), 3 * np.exp(-(np.subtract.outer(x, x) ** 2) / 2), 500_000
+    )
     matches = ((f[:, :4] + rng.normal(size=(len(f), 4)) > 0) == y).all(1)
-    posterior = probit.fit_gp(x[:4], y, 3 * pm.gp.cov.ExpQuad(1, 1.0), method, 1, mean_func=pm.gp.mean.Constant(0.3))
+    posterior = probit.fit_gp(
+        x[:4], y, 3 * pm.gp.cov.ExpQuad(1, 1.0), method, 1, mean_func=pm.gp.mean.Constant(0.3)
+    )
     by_rejection(f[:, :4], matches).check(posterior, evidence_slack=0.03)
     new = f[matches, 4:]
     assert_close(posterior.predict_proba(x[4:]), special.ndtr(new).mean(0), 0.015)
@@ -82,7 +96,9 @@ def test_dynamic_matches_rejection_sampling(method):
     assert_close(posterior.predict_proba(F[4:]), outcomes[so_far[:, -1], 4:].mean(0), 0.02)
     assert_close(posterior.filtered.mean, [theta[so_far[:, t], t].mean(0) for t in range(4)], 0.04)
     assert_close(posterior.filtered.sd, [theta[so_far[:, t], t].std(0) for t in range(4)], 0.04)
-    assert_close(posterior.filtered.proba[1:], [outcomes[so_far[:, t], t + 1].mean() for t in range(3)], 0.02)
+    assert_close(
+        posterior.filtered.proba[1:], [outcomes[so_far[:, t], t + 1].mean() for t in range(3)], 0.02
+    )
     assert len(posterior.plot()) == 2
 
 
@@ -95,19 +111,33 @@ def test_each_model_reduces_to_the_plain_probit():
     assert_close(referenced.mean[0], plain.mean, 1e-7)
     gp = probit.fit_gp(X, Y, 4 * pm.gp.cov.Linear(3, np.zeros(3)), **PLAIN)
     dynamic = probit.fit_dynamic(X, Y, W=0, P0=4, **PLAIN)
-    assert_close([dynamic.mean[0], dynamic.sd[-1], dynamic.mode[5]], [plain.mean, plain.sd, plain.mode], 1e-5)
-    for probabilities in (classes.predict_proba(X)[:, 1], gp.predict_proba(X), dynamic.predict_proba(X)):
+    assert_close(
+        [dynamic.mean[0], dynamic.sd[-1], dynamic.mode[5]], [plain.mean, plain.sd, plain.mode], 1e-5
+    )
+    for probabilities in (
+        classes.predict_proba(X)[:, 1],
+        gp.predict_proba(X),
+        dynamic.predict_proba(X),
+    ):
         assert_close(probabilities, plain.predict_proba(X), 1e-7)
     evidences = [both.log_evidence / 2, classes.log_evidence, gp.log_evidence, dynamic.log_evidence]
     assert_close(evidences, plain.log_evidence, 1e-7)
     for method in ("pfm", "mf"):
-        assert probit.fit_dynamic(X, Y, W=0, P0=4, method=method).elbo == pytest.approx(probit.fit(X, Y, prior_sd=2, method=method).elbo)
+        assert probit.fit_dynamic(X, Y, W=0, P0=4, method=method).elbo == pytest.approx(
+            probit.fit(X, Y, prior_sd=2, method=method).elbo
+        )
 
 
-@pytest.mark.parametrize(("case", "size"), [("multivariate", (60, 3)), ("multinomial", (60, 3)), ("gp", (40,)), ("dynamic", (60,))])
+@pytest.mark.parametrize(
+    ("case", "size"),
+    [("multivariate", (60, 3)), ("multinomial", (60, 3)), ("gp", (40,)), ("dynamic", (60,))],
+)
 def test_default_method_matches_nuts(case, size):
     fit, model, name = getattr(equivalents, case)(*size)
-    posterior, draws = fit(random_seed=1), sample(2000, model=model, nuts_sampler="nutpie").posterior[name]
+    posterior, draws = (
+        fit(random_seed=1),
+        sample(2000, model=model, nuts_sampler="nutpie").posterior[name],
+    )
     assert_close((draws.mean(("chain", "draw")) - posterior.mean) / posterior.sd, 0, 0.15)
     assert_close(draws.std(("chain", "draw")) / posterior.sd, 1, 0.1)
     assert posterior.sample(8).posterior[name].shape == (4, 2, *posterior.mean.shape)
@@ -120,7 +150,9 @@ def test_mode_integrates_over_correlated_errors():
     nodes, weights = np.polynomial.hermite_e.hermegauss(60)
 
     def loss(beta):
-        given_factor = special.ndtr(patterns[..., None] * (beta[:, None] + np.sqrt(0.7) * nodes) / np.sqrt(0.3))
+        given_factor = special.ndtr(
+            patterns[..., None] * (beta[:, None] + np.sqrt(0.7) * nodes) / np.sqrt(0.3)
+        )
         return beta @ beta / 8 - counts @ np.log(given_factor.prod(1) @ weights)
 
     mode = probit.fit_multivariate(np.ones(30), Y2, cov, prior_sd=2, method="ep").mode
@@ -129,14 +161,18 @@ def test_mode_integrates_over_correlated_errors():
 
 def test_class_names_change_nothing():
     codes = np.arange(30) % 3
-    first, second = (probit.fit_multinomial(X, np.array(list(names))[codes], **PLAIN) for names in ("abc", "zyx"))
+    first, second = (
+        probit.fit_multinomial(X, np.array(list(names))[codes], **PLAIN) for names in ("abc", "zyx")
+    )
     assert_close(first.predict_proba(X), second.predict_proba(X)[:, ::-1], 1e-3)
 
 
 def test_long_series_tracks_its_state():
     rng = np.random.default_rng(1)
     truth = np.sin(np.arange(100_000) / 2000)
-    posterior = probit.fit_dynamic(np.ones(truth.size), truth + rng.normal(size=truth.size) > 0, W=1e-4, P0=1, method="ep")
+    posterior = probit.fit_dynamic(
+        np.ones(truth.size), truth + rng.normal(size=truth.size) > 0, W=1e-4, P0=1, method="ep"
+    )
     assert posterior.converged
     assert np.mean(np.abs(posterior.mean[:, 0] - truth) < 2 * posterior.sd[:, 0]) > 0.93
     assert_close(posterior.filtered.mean[-1], posterior.mean[-1], 0.01)
@@ -145,11 +181,22 @@ def test_long_series_tracks_its_state():
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda: probit.fit_multivariate(X, np.column_stack([Y, Y]), [[1, 1], [1, 1]]), "cov must be positive definite"),
-        (lambda: probit.fit_multivariate(X, pd.DataFrame({"a": Y, "b": np.r_[np.nan, Y[1:]]}), 1), "'b' of Y is missing in row 0"),
+        (
+            lambda: probit.fit_multivariate(X, np.column_stack([Y, Y]), [[1, 1], [1, 1]]),
+            "cov must be positive definite",
+        ),
+        (
+            lambda: probit.fit_multivariate(
+                X, pd.DataFrame({"a": Y, "b": np.r_[np.nan, Y[1:]]}), 1
+            ),
+            "'b' of Y is missing in row 0",
+        ),
         (lambda: probit.fit_multinomial(X, ["a"] * 30), "from 2 to 50 classes"),
         (lambda: probit.fit_gp(X, Y, pm.gp.cov.ExpQuad(2, 1.0)), "input_dim = 2"),
-        (lambda: probit.fit_gp(X, Y, pm.gp.cov.ExpQuad(3, pm.HalfNormal.dist())), "not random variables"),
+        (
+            lambda: probit.fit_gp(X, Y, pm.gp.cov.ExpQuad(3, pm.HalfNormal.dist())),
+            "not random variables",
+        ),
         (lambda: probit.fit_dynamic(X, Y, W=-1, P0=1), "W must be positive semi-definite"),
         (lambda: probit.fit_dynamic(X, Y, W=1, P0=1, G=np.eye(2)), r"G must have shape \(3, 3\)"),
     ],

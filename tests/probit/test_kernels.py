@@ -40,4 +40,6 @@ def test_chain_diagnostics_agree_with_arviz():
 
 @pytest.mark.parametrize("k", [-0.3, 0.3, 0.9])
 def test_pareto_k(k):
-    assert pareto_k(np.log(stats.genpareto(k).ppf((np.arange(20_000) + 0.5) / 20_000))) == pytest.approx(k, abs=0.02)
+    assert pareto_k(
+        np.log(stats.genpareto(k).ppf((np.arange(20_000) + 0.5) / 20_000))
+    ) == pytest.approx(k, abs=0.02)

@@ -32,7 +32,9 @@ def test_matches_quadrature(outcome, method):
     assert posterior.converged
     truth.check(posterior)
     new = np.array([[1, -1.5], [1, 0.3]])
-    assert_close(posterior.predict_proba(new), truth.weights @ special.ndtr(truth.points @ new.T), 0.015)
+    assert_close(
+        posterior.predict_proba(new), truth.weights @ special.ndtr(truth.points @ new.T), 0.015
+    )
     assert_close(posterior.mode, truth.points[truth.log_weights.argmax()], 0.04)
     for end, level in zip(posterior.interval(0.8), (0.1, 0.9), strict=True):
         assert_close(truth.weights @ special.ndtr((end - truth.points) / 0.02), level, 0.025)
@@ -55,7 +57,9 @@ def test_ep_matches_one_site_at_a_time_with_moments_by_quadrature(outcome):
         first, second = np.average([f, f**2], weights=weights * special.ndtr(f), axis=1)
         sites[i] = np.array([1, first]) / (second - first**2) - np.array([1, centre]) / variance
     posterior = probit.fit(X, OUTCOMES[outcome], MEAN, prior_cov=COV, method="ep", tolerance=1e-8)
-    assert_close([posterior.mean, posterior.sd], [gaussian()[0], np.sqrt(np.diag(gaussian()[1]))], 1e-6)
+    assert_close(
+        [posterior.mean, posterior.sd], [gaussian()[0], np.sqrt(np.diag(gaussian()[1]))], 1e-6
+    )
     truth = on_plane(X, OUTCOMES[outcome], stats.multivariate_normal(MEAN, COV).logpdf)
     assert posterior.log_evidence == pytest.approx(truth.log_evidence, abs=0.15)
 
@@ -68,10 +72,16 @@ def coordinate_ascent(partial):
     sds, z, centres = 1 / np.sqrt(np.diag(Q)) if partial else np.ones(25), np.ones(25), np.zeros(25)
     for i in np.tile(np.arange(25), 300):
         centres[i] = z[i] - sds[i] ** 2 * Q[i] @ (z - m)
-        z[i] = centres[i] + sds[i] * np.exp(-((centres[i] / sds[i]) ** 2) / 2) / np.sqrt(2 * np.pi) / special.ndtr(centres[i] / sds[i])
+        z[i] = centres[i] + sds[i] * np.exp(-((centres[i] / sds[i]) ** 2) / 2) / np.sqrt(
+            2 * np.pi
+        ) / special.ndtr(centres[i] / sds[i])
     laws = [stats.truncnorm(-c / s, 40, c, s) for c, s in zip(centres, sds, strict=True)]
     variances = np.array([law.var() for law in laws])
-    elbo = stats.multivariate_normal(m, S).logpdf(z) - (variances / sds**2).sum() / 2 + sum(law.entropy() for law in laws)
+    elbo = (
+        stats.multivariate_normal(m, S).logpdf(z)
+        - (variances / sds**2).sum() / 2
+        + sum(law.entropy() for law in laws)
+    )
     cov = V + partial * V @ (D.T * variances) @ D @ V
     return MEAN + V @ D.T @ (z - m), np.sqrt(np.diag(cov)), elbo
 
@@ -92,7 +102,10 @@ def test_mean_field_collapses_while_pfm_converges():
         data = simulate(20, p)
         exact = probit.fit(*data, prior_sd=5, method="exact", random_seed=1, draws=20_000).mean
         for method, found in errors.items():
-            found.append(np.linalg.norm(probit.fit(*data, prior_sd=5, method=method).mean - exact) / np.linalg.norm(exact))
+            found.append(
+                np.linalg.norm(probit.fit(*data, prior_sd=5, method=method).mean - exact)
+                / np.linalg.norm(exact)
+            )
     assert 0.95 < errors["mf"][1] > errors["mf"][0]
     assert 0.02 > errors["pfm"][1] < errors["pfm"][0]
 
@@ -118,13 +131,17 @@ def test_steep_walls_are_sampled_by_bouncing():
     beta = 300 + 1000 * rng.normal(size=(1_000_000, 6))
     posterior = probit.fit(X, y, 300, 1000, "mcmc", 1, intercept=False)
     assert posterior.method == "bouncing hmc"
-    by_rejection(beta, ((beta @ X.T + rng.normal(size=beta.shape) > 0) == y).all(1)).check(posterior, evidence_slack=0.04)
+    by_rejection(beta, ((beta @ X.T + rng.normal(size=beta.shape) > 0) == y).all(1)).check(
+        posterior, evidence_slack=0.04
+    )
 
 
 def test_evidence_error_is_honest_when_nearly_separated():
     x = np.linspace(-2, 2, 40)
     X, y = np.column_stack([np.ones(40), x]), (x > 0) ^ np.isin(np.arange(40), [19, 20])
-    truth = on_plane(X, y, stats.multivariate_normal(cov=1e4 * np.eye(2)).logpdf, 60, 801).log_evidence
+    truth = on_plane(
+        X, y, stats.multivariate_normal(cov=1e4 * np.eye(2)).logpdf, 60, 801
+    ).log_evidence
     for seed in range(3):
         posterior = probit.fit(X, y, prior_sd=100, random_seed=seed)
         assert abs(posterior.log_evidence - truth) < 4 * posterior.log_evidence_error < 0.01
@@ -135,9 +152,19 @@ def test_every_evidence_estimator_is_unbiased():
     solution = probit.fit(*simulate(60, 25), prior_sd=3, method="exact")._main.solution
     rng, sampler = np.random.default_rng(1), evidence.Hamiltonian(solution.latent, solution.ep)
     sampler.tune(16, rng, 64)
-    guided, tilting = evidence._guided(solution.latent, solution.ep), evidence.Tilting(solution.latent)
-    weighers = [lambda rng: tilting.log_weights(512, rng), guided, evidence._islands(guided), evidence._annealed(sampler, 20)]
-    first, *others = (evidence._Sample(weigher, rng, "", float).grow(1e5, 0.3) for weigher in weighers)
+    guided, tilting = (
+        evidence._guided(solution.latent, solution.ep),
+        evidence.Tilting(solution.latent),
+    )
+    weighers = [
+        lambda rng: tilting.log_weights(512, rng),
+        guided,
+        evidence._islands(guided),
+        evidence._annealed(sampler, 20),
+    ]
+    first, *others = (
+        evidence._Sample(weigher, rng, "", float).grow(1e5, 0.3) for weigher in weighers
+    )
     for sample in others:
         assert abs(sample.log_mean - first.log_mean) < 4 * np.hypot(sample.error, first.error) < 0.2
 
@@ -166,7 +193,9 @@ def test_hopeless_and_oversized_requests_stop_at_once():
 
 def test_gibbs_says_when_it_has_not_converged():
     with pytest.warns(RuntimeWarning, match="did not converge"):
-        posterior = probit.fit(X, OUTCOMES["separated"], prior_sd=1000, method="gibbs", max_seconds=0.1, random_seed=1)
+        posterior = probit.fit(
+            X, OUTCOMES["separated"], prior_sd=1000, method="gibbs", max_seconds=0.1, random_seed=1
+        )
     assert "NOT CONVERGED" in str(posterior)
 
 
@@ -189,7 +218,9 @@ def test_threads_do_not_change_exact_draws():
     draws = []
     for threads in (1, 2):
         with threadpool_limits(threads):
-            draws.append(probit.fit(*simulate(100, 10), prior_sd=5, method="exact", random_seed=1).draw(3000))
+            draws.append(
+                probit.fit(*simulate(100, 10), prior_sd=5, method="exact", random_seed=1).draw(3000)
+            )
     np.testing.assert_allclose(*draws, rtol=1e-9)
 
 
@@ -198,21 +229,27 @@ def test_two_batches_equal_one(as_prior):
     first = probit.fit(X[:10], Y[:10], MEAN, prior_cov=COV, random_seed=1)
     second = probit.fit(X[10:], Y[10:], prior=as_prior(first), random_seed=1)
     truth = on_plane(X, Y, stats.multivariate_normal(MEAN, COV).logpdf)
-    Weighted(truth.points, truth.log_weights - first.log_evidence).check(second, evidence_slack=3e-3)
+    Weighted(truth.points, truth.log_weights - first.log_evidence).check(
+        second, evidence_slack=3e-3
+    )
 
 
 def test_next_batch_keeps_columns_and_labels():
     frame = pd.DataFrame({"a": X[:, 1], "b": X[:, 1] ** 2})
     labels = np.where(Y, "well", "ill")
     first = probit.fit(frame[:20], labels[:20], prior_sd=2, method="ep")
-    second = probit.fit(frame.loc[20:, ["b", "a"]], ["Well"] * 5, prior=first, method="ep", tolerance=1e-9)
+    second = probit.fit(
+        frame.loc[20:, ["b", "a"]], ["Well"] * 5, prior=first, method="ep", tolerance=1e-9
+    )
     whole = probit.fit(frame, np.r_[Y[:20], [1] * 5], prior_sd=2, method="ep", tolerance=1e-9)
     assert_close(second.mean, whole.mean, 1e-8)
 
 
 def test_skew_normal_prior():
     prior = pcp.SkewNormal.frozen(alpha=[-3, 5], mu=[0.5, -1], sigma=2)
-    truth = on_plane(X, Y, lambda beta: stats.skewnorm([-3, 5], [0.5, -1], 2).logpdf(beta).sum(1), 6)
+    truth = on_plane(
+        X, Y, lambda beta: stats.skewnorm([-3, 5], [0.5, -1], 2).logpdf(beta).sum(1), 6
+    )
     truth.check(probit.fit(X, Y, prior=prior, random_seed=1))
 
 
@@ -230,7 +267,9 @@ def test_unknown_scale_is_integrated_out():
 
     def log_prior(beta):
         squares = np.unique((beta**2).sum(1).round(9), return_inverse=True)
-        mixture = special.logsumexp(-squares[0][:, None] / (2 * scales**2) - np.log(2 * np.pi * scales) - scales, axis=1)
+        mixture = special.logsumexp(
+            -squares[0][:, None] / (2 * scales**2) - np.log(2 * np.pi * scales) - scales, axis=1
+        )
         return mixture[squares[1]] + np.log(10 / 199)
 
     y = X[:, 1] + 0.3 * np.cos(np.arange(25)) > 0.3
@@ -244,7 +283,10 @@ def test_unknown_scale_is_integrated_out():
 @given(factor=st.floats(-9, 9).map(lambda power: 10.0**power), shift=st.floats(-1e4, 1e4))
 def test_default_priors_ignore_units(prior_sd, factor, shift):
     x, moved = X[:, 1], factor * (X[:, 1] + shift)
-    fits = [probit.fit(column, Y, prior_sd=prior_sd, method="ep", random_seed=1) for column in (x, moved)]
+    fits = [
+        probit.fit(column, Y, prior_sd=prior_sd, method="ep", random_seed=1)
+        for column in (x, moved)
+    ]
     assert_close(fits[0].predict_proba(x), fits[1].predict_proba(moved), 1e-6)
     assert fits[0].log_evidence == pytest.approx(fits[1].log_evidence, abs=1e-6)
 
@@ -255,7 +297,9 @@ def test_unscaled_and_duplicated_columns(method):
     unit = 5e3 if method == "exact" else 1e8
     big = unit * X[:, 1]
     posterior = probit.fit(np.column_stack([big, big]), Y, prior_sd=1, method=method, random_seed=1)
-    truth = on_plane(X, Y, lambda beta: stats.norm(0, [1, np.sqrt(2) * unit]).logpdf(beta).sum(1), 5)
+    truth = on_plane(
+        X, Y, lambda beta: stats.norm(0, [1, np.sqrt(2) * unit]).logpdf(beta).sum(1), 5
+    )
     draws = posterior.draw(4000)
     assert_close([draws[:, 0].mean(), unit * draws[:, 1:].sum(1).mean()], truth.mean, 0.03)
     assert posterior.sd[1] == pytest.approx(np.sqrt(0.5), rel=0.06)
@@ -304,7 +348,7 @@ def test_predictions_match_columns_by_name_and_data_are_copied():
         ({"y": np.r_[Y[:-1], 2]}, "3 values .* in row 24"),
         ({"y": np.r_[np.nan, Y[1:]]}, "y is missing in row 0"),
         ({"y": ["a"] * 25}, "which value"),
-        ({"X": np.where(X == X[3, 1], np.inf, X)}, "Column 1 of X is infinite or NaN in row 3"),
+        ({"X": np.where(X[3, 1] == X, np.inf, X)}, "Column 1 of X is infinite or NaN in row 3"),
         ({"prior_sd": 0}, "prior_sd must be positive"),
         ({"prior_sd": [1, 2, 3]}, r"prior_sd .* shape \(2,\)"),
         ({"prior_cov": [[1, 2], [2, 1]]}, "positive definite"),
