@@ -118,7 +118,7 @@ class ShapePosterior:
         onwards = position - left
 
         def total(values: Floats, index: Any = left) -> Floats:
-            return np.bincount(index, values.ravel(), places.size)
+            return np.bincount(index, values.ravel(), places.size).astype(float)
 
         near = total(mass.ravel() * (1 - onwards)) + total(mass.ravel() * onwards, left + 1)
         share = near - (places == likelihood.base)

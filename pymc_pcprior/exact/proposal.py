@@ -68,7 +68,7 @@ class Proposal(NamedTuple):
 
     def log_density(self, points: Points) -> Floats:
         local = self._local(points)
-        stretched = self.stretch * _apply(np.linalg.inv(self.root_cov), local)
+        stretched = self.stretch * _apply(np.linalg.inv(self.root_cov).astype(float), local)
         return self._log_density(np.arcsinh(stretched) / self.stretch, stretched)
 
     def _log_density(self, normal: Floats, stretched: Floats) -> Floats:

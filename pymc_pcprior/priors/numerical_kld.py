@@ -24,7 +24,9 @@ _NODES = np.cos(np.linspace(np.pi, 0, 17))
 
 def _rule(nodes: Floats) -> Floats:
     integrals = [2 / (1 - k * k) if k % 2 == 0 else 0 for k in range(nodes.size)]
-    return np.linalg.solve(np.polynomial.chebyshev.chebvander(nodes, nodes.size - 1).T, integrals)
+    return np.linalg.solve(
+        np.polynomial.chebyshev.chebvander(nodes, nodes.size - 1).T, integrals
+    ).astype(float)
 
 
 _FINE, _COARSE = _rule(_NODES), _rule(_NODES[::2])

@@ -1,0 +1,16 @@
+"""Sphinx configuration. Building the site runs every snippet."""
+
+project = "pymc-pcprior"
+copyright = "2027, the pymc-pcprior developers"
+extensions = ["myst_nb", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
+exclude_patterns = ["_build", "jupyter_execute"]
+html_theme = "furo"
+html_title = project
+myst_enable_extensions = ["dollarmath"]
+myst_heading_anchors = 3
+nb_execution_timeout = 600
+nb_execution_raise_on_error = True
+nb_output_stderr = "remove"
+autodoc_typehints = "none"
+autodoc_member_order = "bysource"
+napoleon_use_ivar = True
