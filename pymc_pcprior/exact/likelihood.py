@@ -1,5 +1,6 @@
 """The likelihood of the shape alone, with location and scale integrated out."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Self
 
@@ -152,34 +153,41 @@ class ShapeLikelihood:
         places = sorted(self.nodes)
         return np.array(places), [self.nodes[u] for u in places]
 
-    def log_ratio(self, u: Floats, degree: int = 5) -> Floats:
+    def log_ratio(self, degree: int = 5) -> Callable[[Floats], Floats]:
         """The log-likelihood relative to the normal's. It is constant beyond the last node."""
         places, nodes = self.table()
         values = np.array([node.log_value for node in nodes])
         top = values.max()
         # Compressed, because a spline through values that fall by millions would ring.
         spline = make_interp_spline(places, np.arcsinh((values - top) / 50), k=degree)
-        compressed = spline(np.clip(u, places[0], places[-1]))
-        return 50 * np.sinh(compressed.clip(-100, 100)) + (top - self.nodes[self.base].log_value)
+        offset = top - self.nodes[self.base].log_value
+        return lambda u: (
+            50 * np.sinh(spline(u.clip(places[0], places[-1])).clip(-100, 100)) + offset
+        )
 
-    def mixture_at(self, u: Floats, left: int) -> list[Proposal]:
-        """Proposals for shapes that lie between the node at position ``left`` and the next."""
+    def mixtures(self) -> Callable[[Floats, int], list[Proposal]]:
+        """A function that gives proposals for shapes between the node at ``left`` and the next."""
         places, nodes = self.table()
-        u = np.clip(u, places[0], places[-1])
-        share = (u - places[left]) / (places[left + 1] - places[left])
-        mixture = []
-        for k, ends in enumerate(zip(nodes[left].mixture, nodes[left + 1].mixture, strict=True)):
-            fields = [
-                low + np.multiply.outer(share, high - low) for low, high in zip(*ends, strict=True)
-            ]
+        centres = np.array([[*node.modes[0].b, np.log(node.modes[0].precision)] for node in nodes])
+        curve = make_interp_spline(places, centres, k=3)
+
+        def between(u: Floats, left: int) -> list[Proposal]:
+            u = np.clip(u, places[0], places[-1])
+            share = (u - places[left]) / (places[left + 1] - places[left])
+
+            def blend(low: Floats, high: Floats) -> Floats:
+                return low + np.multiply.outer(share, high - low)
+
+            pairs = zip(nodes[left].mixture, nodes[left + 1].mixture, strict=True)
+            mixture = [Proposal(*map(blend, *pair)) for pair in pairs]
+            if len(mixture) > 1:  # Modes that merge make jumps, which a spline cannot follow.
+                return mixture
             # With much data the centre moves by many widths between nodes, along a curve.
-            modes = [node.modes[k] for node in nodes]
-            centres = np.array([np.append(mode.b, np.log(mode.precision)) for mode in modes])
-            chord = centres[left] + np.outer(share, centres[left + 1] - centres[left])
-            bow = (
-                make_interp_spline(places, centres, k=3)(u) - chord
-                if len(nodes[0].modes) == 1
-                else 0 * chord
-            )
-            mixture.append(Proposal(fields[0] + bow[:, :-1], fields[1] + bow[:, -1:], *fields[2:]))
-        return mixture
+            bow, [only] = curve(u) - blend(*centres[left : left + 2]), mixture
+            return [
+                only._replace(
+                    b=only.b + bow[:, :-1], log_precision=only.log_precision + bow[:, -1:]
+                )
+            ]
+
+        return between

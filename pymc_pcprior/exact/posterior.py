@@ -10,7 +10,7 @@ from pymc_pcprior.exact.likelihood import ShapeLikelihood
 from pymc_pcprior.exact.proposal import REPLICATES
 from pymc_pcprior.kernels.normal import Floats
 
-_TARGET_ERROR = 2.5e-4
+_TARGET_ERROR = 3.5e-4
 _MAX_NODES = 200
 _MAX_POINTS = 2**17
 #: Likelihood terms after which the error is reported as it stands; a few seconds' worth.
@@ -106,7 +106,7 @@ class ShapePosterior:
         """Integrate, then improve the likelihood where that would help. Say whether it did."""
         likelihood = self._likelihood
         places, nodes = likelihood.table()
-        fine, rough = (likelihood.log_ratio(grid.points, degree) for degree in (5, 3))
+        fine, rough = (likelihood.log_ratio(degree)(grid.points) for degree in (5, 3))
         self.log_bf10 = _log_sum(grid.log_prior + fine)
         mass = np.exp(grid.log_prior + fine - self.log_bf10)
         self._levels = np.r_[0, mass.sum(1).cumsum()]
@@ -149,7 +149,7 @@ class ShapePosterior:
         if not splits and not rough_nodes and likelihood.terms < _MAX_TERMS:
             errors = noise * np.abs(share) * (sampling_error > _TARGET_ERROR)
             spoils_evidence = errors > max(errors.max() / 3, _TARGET_ERROR / 8)
-            spoils_quantiles = noise * np.sqrt(near) > 2 * _TARGET_ERROR
+            spoils_quantiles = noise * np.sqrt(near) > 1.5 * _TARGET_ERROR
             worst = np.flatnonzero(spoils_evidence | spoils_quantiles).tolist()
             rough_nodes = [i for i in worst if REPLICATES * nodes[i].count < _MAX_POINTS]
         for i in rough_nodes:
@@ -166,7 +166,7 @@ class ShapePosterior:
     def logpdf(self, x: ArrayLike) -> Floats:
         """The log-density."""
         u = self._coordinate(x)
-        log_density = self._prior.logpdf(x) + self._likelihood.log_ratio(u)
+        log_density = self._prior.logpdf(x) + self._likelihood.log_ratio()(u)
         return np.where(
             u < self._edges[0], -np.inf, log_density - self.log_bf10 - self._log_prior_mass
         )[()]

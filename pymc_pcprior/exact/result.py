@@ -18,6 +18,7 @@ from pymc_pcprior.exact.regression import Regression
 from pymc_pcprior.graph.numpy_function import as_parameter
 from pymc_pcprior.inputs.limits import check_count, check_memory
 from pymc_pcprior.laws.frozen import FrozenLaw, FrozenPCPrior
+from pymc_pcprior.laws.law import Law
 from pymc_pcprior.priors.pc import PCPrior
 from pymc_pcprior.reports.panel import new_axes
 
@@ -50,6 +51,11 @@ class ShapeFit:
     ) -> None:
         if prior is not None and not hasattr(prior, "logpdf"):
             raise TypeError(f"prior needs a logpdf method, as {self.family.__name__}.frozen() has.")
+        expected = self.family.parameter
+        if isinstance(prior, FrozenLaw) and prior.family.parameter not in (expected, Law.parameter):
+            raise ValueError(
+                f"{prior} is a prior for {prior.family.parameter}, but this fit needs one for {expected}."
+            )
         self._data, self._default_prior = data, prior is None
         self.prior = self.family.frozen() if prior is None else prior
         # A copy, so that the nodes that this prior adds leave other results as they were.

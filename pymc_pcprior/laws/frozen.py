@@ -116,15 +116,16 @@ class FrozenLaw:
         # Only infinite ends are cut.
         cut = np.isinf(self.support())
         left_out = (1 - mass) * cut / max(cut.sum(), 1)
-        levels = np.linspace(left_out[0], 1 - left_out[1], 401)
-        quantiles = self.ppf(levels.clip(1e-3, 1 - 1e-3))
-        x = np.union1d(quantiles, np.linspace(quantiles[0], quantiles[-1], 400))
+        low, high = np.where(cut, self.ppf([left_out[0], 1 - left_out[1]]), self.support())
         ax = ax or plt.gca()
+        if ax.lines:  # Span at least as much as the curves already there.
+            low, high = min(low, ax.dataLim.x0), max(high, ax.dataLim.x1)
+        x = np.linspace(low, high, 403)[1:-1]  # A density can be infinite at an end.
         ax.plot(x, self.pdf(x), **{"label": repr(self), **line})
         ax.set(xlabel=self.family.parameter, ylabel="density")
         ax.autoscale(axis="y")
         ax.set_ylim(bottom=0)
-        ax.legend()
+        ax.legend(frameon=False, fontsize="small")
         return ax
 
 

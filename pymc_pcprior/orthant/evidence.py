@@ -1,6 +1,7 @@
 """The log-probability of the orthant, by importance sampling with checked weights."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -142,7 +143,8 @@ def _candidates(
         run = _guided(latent, ep)
         guided = new_sample(run, "EP-guided sequential sampling")
         yield guided, 1.0
-        if (tilting := Tilting(latent)).precise:
+        with suppress(FloatingPointError):
+            tilting = Tilting(latent)
             tilted = new_sample(lambda rng: tilting.log_weights(512, rng), "minimax tilting")
             tilted.log_bound = tilting.log_bound
             yield tilted, 1.5

@@ -37,12 +37,13 @@ class ExactSolution(Solution):
                 f"{MAX_DENSE_ROWS}, they need a regression with few columns. {_ALTERNATIVE}"
             )
         super().__init__(latent, settings, ep)
-        self._tilting = Tilting(latent)
-        if not self._tilting.precise:
+        try:
+            self._tilting = Tilting(latent)
+        except FloatingPointError:
             raise TooCostlyError(
                 "Exact draws would be spoiled by rounding, because the prior is over 10,000 times wider "
                 f"than the posterior. Rescale the columns, or use the default prior. {_ALTERNATIVE}"
-            )
+            ) from None
         self._acceptance = float(
             np.exp(np.clip(self.ep.log_evidence - self._tilting.log_bound, -600, 0))
         )

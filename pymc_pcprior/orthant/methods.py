@@ -117,8 +117,11 @@ def make_settings(
     max_seconds: float = 300.0,
     tolerance: float = 1e-3,
     progressbar: bool = True,
+    **unknown: Any,
 ) -> Settings:
     """Check the options that all probit models share."""
+    if unknown:
+        raise TypeError(f"Unknown argument {next(iter(unknown))!r}. See help(probit.fit).")
     if method not in _METHODS:
         raise ValueError(f"method must be one of {list(_METHODS)}, got {method!r}.")
     if not (max_seconds > 0 and tolerance > 0):

@@ -28,14 +28,18 @@ class Tilting:
 
     Each term of the log weight is ``log Phi`` less its tangent at the saddle point. By concavity
     that is never positive, whether or not the saddle point was found accurately.
+    If rounding would spoil the weights, it raises ``FloatingPointError``.
     """
 
     def __init__(self, latent: Latent) -> None:
         self.factor = factor = OrderedFactor(latent.mean, latent.factor, latent.low_rank)
         self._unsort = np.argsort(factor.order)
+        # The weights are differences of terms like saddle^2, and must keep enough digits.
+        if factor.sds.max() > 1e7:
+            raise FloatingPointError
         saddle = maximise(latent, factor.sds[self._unsort]).margins[factor.order]
-        #: Whether the weights, which are differences of terms like ``saddle^2``, keep enough digits.
-        self.precise = bool(saddle.min() > -3e4 and factor.sds.max() < 1e11)
+        if not saddle.min() > -3e4:
+            raise FloatingPointError
         log_masses, hazards, _ = log_cdf_terms(saddle)
         tilt = factor.felt_later(hazards)
         offset = latent.mean[factor.order] / factor.sds + tilt

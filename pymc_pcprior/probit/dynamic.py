@@ -136,6 +136,8 @@ def fit_dynamic(
 ) -> DynamicPosterior:
     """Fit ``P(y[t] = 1) = Phi(F[t] @ theta[t])``, with ``theta[t] ~ N(G @ theta[t - 1], W)``.
 
+    Arguments not listed here are those of :func:`fit`. For very long series use ``method="ep"``.
+
     Parameters
     ----------
     F : array_like or DataFrame
@@ -145,8 +147,6 @@ def fit_dynamic(
         vector stands for a diagonal matrix.
     m0, P0 : array_like
         The mean and covariance of ``theta[0]``. The first outcome is at ``t = 1``.
-
-    The other arguments are those of :func:`fit`. For very long series use ``method="ep"``.
     """
     settings = make_settings(method, random_seed, **options)
     check_same_rows(F, y, ("F", "y"))

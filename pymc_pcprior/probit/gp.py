@@ -113,6 +113,8 @@ def fit_gp(
 ) -> GPPosterior:
     """Fit ``P(y = 1) = Phi(f(x))``, where ``f`` is a Gaussian process.
 
+    Arguments not listed here are those of :func:`fit`.
+
     Parameters
     ----------
     X : array_like or DataFrame
@@ -121,8 +123,6 @@ def fit_gp(
         Any PyMC covariance function with fixed parameters. Compare choices by ``log_evidence``.
     mean_func : pm.gp.mean.Mean, optional
         The prior mean, 0 by default.
-
-    The other arguments are those of :func:`fit`.
     """
     settings = make_settings(method, random_seed, **options)
     check_same_rows(X, y)

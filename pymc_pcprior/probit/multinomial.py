@@ -71,6 +71,9 @@ def fit_multinomial(
 ) -> MultinomialPosterior:
     """Fit ``y[i] = argmax_k (X[i] @ beta[k] + error[i, k])``, with ``error[i] ~ N(0, cov)``.
 
+    Arguments not listed here are those of :func:`fit`. A prior for one class's coefficients applies to
+    each class independently.
+
     Parameters
     ----------
     y : array_like
@@ -82,9 +85,6 @@ def fit_multinomial(
         A class whose coefficients are fixed at 0, as in Fasano and Durante. By default every class
         has its own, so that no result depends on how the classes are named or ordered; only their
         differences are then informed by the data.
-
-    The other arguments are those of :func:`fit`. A prior for one class's coefficients applies to
-    each class independently.
     """
     settings = make_settings(method, random_seed, **options)
     design, columns = read_design(X, y, intercept, prior)

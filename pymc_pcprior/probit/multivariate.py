@@ -88,15 +88,15 @@ def fit_multivariate(
 ) -> MultivariatePosterior:
     """Fit ``Y[i, k] = (X[i] @ beta[k] + error[i, k] > 0)``, with ``error[i] ~ N(0, cov)``.
 
+    Arguments not listed here are those of :func:`fit`. A prior for one outcome's coefficients applies
+    to each outcome independently.
+
     Parameters
     ----------
     Y : array_like or DataFrame
         A column for each binary outcome.
     cov : array_like
         The known covariance of the errors.
-
-    The other arguments are those of :func:`fit`. A prior for one outcome's coefficients applies
-    to each outcome independently.
     """
     settings = make_settings(method, random_seed, **options)
     design, columns = read_design(X, Y, intercept, prior)

@@ -93,7 +93,7 @@ def draw_panel(
         ax.plot((edges[1:] + edges[:-1]) / 2, heights, color="C1", label="prior")
         ticks = _ticks(forward, backward, low, high, family.base)
         ax.set_xticks(
-            forward(np.array(ticks)), [f"{t:.6g}".replace("inf", "\N{INFINITY}") for t in ticks]
+            forward(np.array(ticks)), [f"{t:.4g}".replace("inf", "\N{INFINITY}") for t in ticks]
         )
     ax.axvline(float(places[-1]), color="0.25", linestyle="--", linewidth=1.2, label="base model")
     ax.set_xlabel(f"{label} ({scale_name} scale)" if scale_name else label, parse_math=False)

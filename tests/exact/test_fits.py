@@ -164,6 +164,8 @@ def test_improper_and_unfrozen_priors_are_refused():
 
     with pytest.raises(ValueError, match="proper"):
         pcp.fit_skew_normal(SKEWED, prior=Flat())
+    with pytest.raises(ValueError, match="a prior for skewness"):
+        pcp.fit_skew_normal(SKEWED, prior=pcp.PCSkewness.frozen())
     with pytest.raises(TypeError, match="frozen"):
         pcp.fit_skew_normal(SKEWED, prior=pcp.PCSkewShape.dist())
 
