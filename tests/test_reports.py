@@ -49,6 +49,7 @@ def test_summary_has_quantiles_derived_rows_and_no_mean(fitted):
     )
     assert table.loc["1/nu", "95%"] == pytest.approx(np.quantile(1 / draws["nu"], 0.95))
     assert list(pcp.summary(as_idata(draws), model, var_names="mu").index) == ["mu"]
+    assert len(pcp.summary(as_idata(draws))) == 4  # With no model, there are no derived rows.
 
 
 def test_summary_says_when_nu_piles_up(fitted):

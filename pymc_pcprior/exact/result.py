@@ -162,7 +162,7 @@ class ShapeFit:
 
     def __repr__(self) -> str:
         data, errors = self._data, self._likelihood.errors
-        location = f"{data.p} coefficients" if data.has_predictors else "location"
+        location = "coefficients" if data.has_predictors else "location"
         unknown = " and ".join([location] * bool(data.p) + ["scale"] * data.free_scale)
         prior = repr(self.prior) if isinstance(self.prior, FrozenLaw) else "the given prior"
         low, high = self.shape.interval(0.95)

@@ -67,6 +67,8 @@ def as_numbers(name: str, value: Any) -> NDArray[np.float64]:
 
 def as_parameter(name: str, value: Any, lower: float = -np.inf, upper: float = np.inf) -> Any:
     """Pass a symbolic or labelled parameter through, and check that a plain one is in range."""
+    if isinstance(value, list | tuple) and any(isinstance(entry, Variable) for entry in value):
+        return pt.as_tensor(value)
     if hasattr(value, "dims") or (isinstance(value, Variable) and not isinstance(value, Constant)):
         return value
     value = as_numbers(name, value)

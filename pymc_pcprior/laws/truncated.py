@@ -1,4 +1,4 @@
-"""``pm.Truncated`` for the priors.
+"""``pm.Truncated`` for the laws.
 
 PyMC's generic version has the right density, but its transform knows nothing of the prior's
 support or sampling cap, and its starting point can lie outside the bounds.
@@ -19,7 +19,8 @@ from pytensor.tensor.random.utils import normalize_size_param
 
 from pymc_pcprior.graph.elementary import as_float64
 from pymc_pcprior.graph.random import open_uniform
-from pymc_pcprior.laws.law import Law, LawRV
+from pymc_pcprior.laws.law import Law
+from pymc_pcprior.laws.random_variable import LawRV
 
 
 class TruncatedLawRV(TruncatedRV):
@@ -48,7 +49,7 @@ def _truncated_quantile(
 
 
 @_truncated.register(LawRV)
-def _truncate_prior(
+def _truncate_law(
     op: LawRV, lower: Any, upper: Any, size: Any, old_rng: Any, old_size: Any, *params: Any
 ) -> TensorVariable:
     lower = pt.as_tensor(-np.inf if lower is None else lower)

@@ -25,14 +25,14 @@ def skew_normal_mean(
     ----------
     name : str
         The name of the mean. The sampler moves ``{name}_offset``.
-    y : array_like
+    y : array_like or pm.Data
         The observations, which share one mean.
     sd, alpha : tensor_like of float
         The scalars that go to :class:`SkewNormal` with this mean.
     prior : TensorVariable, optional
         The prior of the mean, such as ``pm.Normal.dist(0, 10)``. By default it is flat.
     """
-    y = real_column(y)
+    y = y if isinstance(y, TensorVariable) else real_column(y)
     n = y.size
     offset = pm.Flat(f"{name}_offset")
     unit_mean, unit_sd = mean_and_sd(alpha)

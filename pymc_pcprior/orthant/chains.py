@@ -69,6 +69,7 @@ class ChainSolution(Solution):
                 2 * self._thin,
             )
         self._kept, self.centres = kept, kept.reshape(len(kept), -1)
+        self._latest = self._position
         self.diagnostics = {"r_hat": r_hat, "ess": ess, "thinning": self._thin}
 
     @staticmethod
@@ -97,7 +98,8 @@ class ChainSolution(Solution):
     def new_centres(self, count: int, rng: np.random.Generator, *, reuse: bool = False) -> Floats:
         length = -(-count // CHAINS)
         stored = self._kept[..., self._handed_out : self._handed_out + length * reuse]
-        position, more = self._run(self._position, length - stored.shape[2], rng)
+        start = self._latest if reuse else self._position
+        position, more = self._run(start, length - stored.shape[2], rng)
         if reuse:
-            self._position, self._handed_out = position, self._handed_out + stored.shape[2]
+            self._latest, self._handed_out = position, self._handed_out + stored.shape[2]
         return np.concatenate([stored, more], axis=2).reshape(len(stored), -1)[:, :count]

@@ -10,7 +10,6 @@ from numpy.typing import ArrayLike
 from pymc.distributions.dist_math import check_parameters
 from pytensor.tensor import TensorVariable
 
-import pymc_pcprior.laws.truncated  # noqa: F401  (registers the priors with pm.Truncated)
 from pymc_pcprior.graph.derivatives import with_derivatives
 from pymc_pcprior.graph.elementary import as_float64, log_one_minus_exp
 from pymc_pcprior.graph.numpy_function import as_numbers, as_parameter

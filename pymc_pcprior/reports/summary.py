@@ -35,7 +35,7 @@ def summary(
     idata : InferenceData or DataTree
         The result of ``pm.sample``.
     model : Model, optional
-        The sampled model. It is optional inside a ``with model:`` block.
+        The sampled model, or by default the current one. The extra rows and the note need it.
     var_names, coords : optional
         The variables, and the labels along their dimensions, to include.
     prob : float, default 0.95
@@ -43,7 +43,8 @@ def summary(
     """
     if not 0 < prob < 1:
         raise ValueError(f"prob must lie in (0, 1), got {prob}.")
-    priors = find_priors(model)
+    model = model or pm.Model.get_context(error_if_none=False)
+    priors = {} if model is None else find_priors(model)
     tables = []
     for name, variable in posterior_of(idata, var_names, coords).items():
         table = _table(str(name), variable, prob)

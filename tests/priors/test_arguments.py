@@ -42,6 +42,14 @@ def test_symbolic_theta_is_checked_when_evaluated():
         pm.logp(pcp.PCSkewShape.dist(theta), 1.0).eval({theta: -1.0}, mode=PYTHON)
 
 
+def test_theta_may_be_a_list_of_tensors():
+    theta = pt.dscalar()
+    logp = pm.logp(pcp.PCSkewShape.dist([theta, 2 * theta]), 1.0)
+    assert_close(
+        evaluate(lambda: logp, {theta: 3.0}), pcp.PCSkewShape.frozen([3, 6]).logpdf(1), 1e-14
+    )
+
+
 def test_defaults():
     assert pcp.PCSkewShape.frozen().theta == 0.5
     for standardized in (False, True):

@@ -34,7 +34,7 @@ def bym2(y):
 
 def pareto(y):
     xi, sigma = pcp.PCTailIndex("x"), pm.HalfNormal("sigma", 3)
-    pm.Potential("y", (-pm.math.log(sigma) - (1 + 1 / xi) * pm.math.log1p(xi * y / sigma)).sum())
+    pm.Potential("y", (-pm.math.log(sigma) - (1 + 1 / xi) * pm.math.log(1 + xi * y / sigma)).sum())
 
 
 def matern(y):

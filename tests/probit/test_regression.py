@@ -208,6 +208,7 @@ def test_seeds_reports_and_pickling(method):
     draws = first.draw(10)
     np.testing.assert_array_equal(draws, second.draw(10))
     assert not np.isin(first.draw(10), draws).any()
+    first.draw(5000)  # More than the chains have stored.
     np.testing.assert_array_equal(first.draw(5, random_seed=3), second.draw(5, random_seed=3))
     beta = first.sample(100).posterior["beta"]
     assert (beta.shape, list(beta["coefficient"].values)) == ((4, 25, 2), ["intercept", r"$\nope$"])
