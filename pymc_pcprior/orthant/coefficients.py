@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from scipy.linalg import blas, lapack
 
+from pymc_pcprior.blas_threads import threads_for
 from pymc_pcprior.inputs.limits import check_memory
 from pymc_pcprior.kernels.normal import Floats
 from pymc_pcprior.orthant.linear import LinearLatent, Noise
@@ -108,7 +109,7 @@ class Coefficients(Basis):
         )
         self._model, self.mean = model, model.mean
         means, matrix, noise = model.whitened()
-        typical_variance = float(blas.dnrm2(matrix.ravel("K"))) ** 2 / n
+        typical_variance = np.einsum("ij,ij->", matrix, matrix) / n
         if not typical_variance < 1e24:
             raise ValueError(
                 "The prior lets the linear predictor exceed 1e12, which double precision cannot "
@@ -119,8 +120,9 @@ class Coefficients(Basis):
             self._span = np.linalg.svd(matrix, full_matrices=False)[2].T
             matrix = matrix @ self._span
         elif p > n:
-            root, pivots = pivoted_root(matrix @ matrix.T)
-            self._span, matrix = solve_pivots(root, pivots, matrix[pivots].T), root
+            with threads_for(n):
+                root, pivots = pivoted_root(matrix @ matrix.T)
+                self._span, matrix = solve_pivots(root, pivots, matrix[pivots].T), root
         self._partial = self._span is not None and p > self._span.shape[1]
         self.latent = LinearLatent(means, matrix, noise)
 
@@ -141,9 +143,10 @@ class Coefficients(Basis):
             return super().values(states, rng)
         # Draw from the prior, and replace the part in the span.
         w = rng.standard_normal((states.shape[1], self.mean.size))
-        w = blas.dgemm(
-            1.0, self._span, states - (w @ self._span).T, beta=1.0, c=w.T, overwrite_c=True
-        )
+        with threads_for(len(states)):
+            w = blas.dgemm(
+                1.0, self._span, states - (w @ self._span).T, beta=1.0, c=w.T, overwrite_c=True
+            )
         values = self._model.root_times(w).T
         values += self.mean
         return values

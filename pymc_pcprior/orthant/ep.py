@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from pymc_pcprior.blas_threads import threads_for
 from pymc_pcprior.kernels.normal import Floats
 from pymc_pcprior.kernels.sites import largest_move, propagate
 from pymc_pcprior.orthant.latent import Frame, Latent
@@ -42,7 +43,10 @@ def expectation_propagation(
     step, move = 1.0, np.inf
     previous: tuple[Floats, Floats] | None = None
     direction = np.zeros(latent.size)
-    with progress_bar("EP", None, show=show_progress, delay=DELAY) as advance:
+    with (
+        threads_for(latent.rank),
+        progress_bar("EP", None, show=show_progress, delay=DELAY) as advance,
+    ):
         for iteration in range(1, max_iterations + 1):
             frame = latent.condition(precisions, shifts)
             variances = variances_of(frame)

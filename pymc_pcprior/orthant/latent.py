@@ -4,6 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
+from pymc_pcprior.blas_threads import threads_for
 from pymc_pcprior.kernels.normal import Floats
 
 
@@ -56,6 +57,8 @@ class Latent:
     mean: Floats
     #: Roughly the seconds that ``project`` or ``pull`` takes for one column.
     pass_cost: float
+    #: The size of the square matrices that ``condition`` factorises.
+    rank: int = 0
     #: Whether ``factor`` has few columns, so that nothing of size ``n * n`` need be formed.
     low_rank: bool = False
 
@@ -79,7 +82,8 @@ class Latent:
     @cached_property
     def given_utilities(self) -> Frame:
         """The frame in which ``w`` is normal around ``pull(z)``, once ``z = f + noise`` is known."""
-        return self.condition(np.ones(self.size), np.zeros(self.size))
+        with threads_for(self.rank):
+            return self.condition(np.ones(self.size), np.zeros(self.size))
 
     def centres(self, utilities: Floats) -> Floats:
         """The mean of the state given each column of utilities."""

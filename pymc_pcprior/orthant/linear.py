@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg import blas, lapack
 
+from pymc_pcprior.blas_threads import threads_for
 from pymc_pcprior.kernels.normal import Floats
 from pymc_pcprior.orthant.latent import Frame, Latent
 
@@ -33,6 +34,7 @@ class LinearLatent(Latent):
             if (needed := excess.max(0) > 1e-10).any():
                 self.local.append((rows, (vectors * np.sqrt(excess)[:, None, :])[..., needed]))
         n, rank = matrix.shape
+        self.rank = rank
         self.low_rank = not self.local and 3 * rank < n
         self.pass_cost = n * (6e-11 * rank + 3e-9 * bool(self.local))
 
@@ -111,7 +113,8 @@ class LinearFrame(Frame):
     @cached_property
     def loadings(self) -> Floats:
         """The sites' dependence on the part of ``w`` that drives the state."""
-        return self._whitened(slice(None))
+        with threads_for(len(self.state_root)):
+            return self._whitened(slice(None))
 
     def local_variances(self) -> Floats:
         """The variances of the sites if the state were known."""

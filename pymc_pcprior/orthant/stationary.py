@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pymc_pcprior.blas_threads import threads_for
 from pymc_pcprior.kernels.normal import Floats
 from pymc_pcprior.kernels.sites import widened_sites
 from pymc_pcprior.orthant.latent import Frame, Latent
@@ -34,19 +35,20 @@ def maximise(latent: Latent, widths: Floats, max_iterations: int = 200) -> Stati
     # The iterate is the sites' value f = mean + covariance @ dual. The first is as if each were 0.
     f, dual, value = zeros, zeros, -np.inf
     _, slopes, curvatures = widened_sites(f, widths, margins)
-    for iteration in range(1, max_iterations + 1):
-        shifts = slopes + curvatures * f
-        frame = latent.condition(curvatures, shifts)
-        f_step, dual_step = frame.mean - f, shifts - curvatures * frame.mean - dual
-        # Twice the gain that the quadratic model promises.
-        promised = abs(f_step @ (dual_step + curvatures * f_step))
-        for _ in range(30):
-            total, slopes, curvatures = widened_sites(f + f_step, widths, margins)
-            new_value = total - (dual + dual_step) @ (f + f_step - latent.mean) / 2
-            if new_value >= value - 1e-9 * abs(value):
-                break
-            f_step, dual_step = f_step / 2, dual_step / 2
-        f, dual, value = f + f_step, dual + dual_step, new_value
-        if iteration > 1 and promised < 1e-9:
-            return Stationary(margins, value, frame, iteration, True)
+    with threads_for(latent.rank):
+        for iteration in range(1, max_iterations + 1):
+            shifts = slopes + curvatures * f
+            frame = latent.condition(curvatures, shifts)
+            f_step, dual_step = frame.mean - f, shifts - curvatures * frame.mean - dual
+            # Twice the gain that the quadratic model promises.
+            promised = abs(f_step @ (dual_step + curvatures * f_step))
+            for _ in range(30):
+                total, slopes, curvatures = widened_sites(f + f_step, widths, margins)
+                new_value = total - (dual + dual_step) @ (f + f_step - latent.mean) / 2
+                if new_value >= value - 1e-9 * abs(value):
+                    break
+                f_step, dual_step = f_step / 2, dual_step / 2
+            f, dual, value = f + f_step, dual + dual_step, new_value
+            if iteration > 1 and promised < 1e-9:
+                return Stationary(margins, value, frame, iteration, True)
     return Stationary(margins, value, frame, max_iterations, False)

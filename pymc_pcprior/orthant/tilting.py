@@ -5,8 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
+from pymc_pcprior.blas_threads import allowed_threads, threads_for
 from pymc_pcprior.kernels.normal import Floats, log_cdf_terms
 from pymc_pcprior.orthant.latent import Latent
 from pymc_pcprior.orthant.sequential import OrderedFactor, Rules
@@ -73,9 +73,8 @@ class Tilting:
         with ExitStack() as stack:
             run, ahead = map, 1
             if threaded:
-                blas = ThreadpoolController().select(user_api="blas")
-                threads = min(max([1, *(library["num_threads"] for library in blas.info())]), 8)
-                stack.enter_context(blas.limit(limits=1))
+                threads = min(allowed_threads(), 8)
+                stack.enter_context(threads_for(0))
                 run, ahead = stack.enter_context(ThreadPoolExecutor(threads)).map, 4 * threads  # type: ignore[assignment]
             while True:
                 yield from run(accepted, root.spawn(ahead))

@@ -1,5 +1,7 @@
 """The PC priors for the concentration of a von Mises distribution."""
 
+from typing import Any
+
 import numpy as np
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
@@ -21,13 +23,22 @@ def _moments(kappa: TensorVariable) -> tuple[TensorVariable, ...]:
     The midpoint rule is exact to rounding here, and JAX has no Bessel functions in PyTensor.
     """
     unit = opaque(_NARROW / pt.where(kappa > _NARROW, kappa, _NARROW))
-    [nodes] = leading(kappa, _MIDPOINTS * np.pi / 2)
-    reach = opaque(pt.sqrt(unit))
-    gap = opaque(2 * (pt.sin(reach * nodes) / reach) ** 2)
-    weights = pt.exp(-opaque(kappa * unit) * gap)
-    total = weights.sum(0)
-    mean = opaque((weights * gap).sum(0) / total)
-    variance = opaque((weights * gap**2).sum(0) / total - mean**2)
+    reach, rate = opaque(pt.sqrt(unit)), opaque(kappa * unit)
+
+    def terms(half_angle: Any) -> list[TensorVariable]:
+        gap = opaque(2 * (pt.sin(reach * half_angle) / reach) ** 2)
+        weight = opaque(pt.exp(-rate * gap))
+        return [weight, weight * gap, weight * gap**2]
+
+    nodes = _MIDPOINTS * np.pi / 2
+    if kappa.ndim:
+        total, first, second = (term.sum(0) for term in terms(*leading(kappa, nodes)))
+    else:  # Written out, a scalar's rule fuses into one loop, which the C backend needs to be fast.
+        total, first, second = (
+            opaque(sum(column)) for column in zip(*map(terms, nodes), strict=True)
+        )
+    mean = opaque(first / total)
+    variance = opaque(second / total - mean**2)
     return pt.log(total * reach / _MIDPOINTS.size), unit, mean, variance
 
 

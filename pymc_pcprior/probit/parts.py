@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.linalg import blas
 
+from pymc_pcprior.blas_threads import threads_for
 from pymc_pcprior.kernels.normal import Floats
 from pymc_pcprior.orthant.coefficients import Basis
 from pymc_pcprior.orthant.solution import Solution
@@ -61,9 +62,10 @@ class LinearPart(Part):
     @cached_property
     def variances(self) -> Floats:
         spread = self.solution.centre_moments[1]
-        cov = self._noise_root @ self._noise_root.T + spread @ spread.T
-        cov.flat[:: len(cov) + 1] *= 1 + 1e-12  # There may be fewer draws than dimensions.
-        lifted = blas.dtrmm(1.0, np.linalg.cholesky(cov), self.basis.lift, side=1, lower=True)
+        with threads_for(len(self._noise_root)):
+            cov = self._noise_root @ self._noise_root.T + spread @ spread.T
+            cov.flat[:: len(cov) + 1] *= 1 + 1e-12  # There may be fewer draws than dimensions.
+            lifted = blas.dtrmm(1.0, np.linalg.cholesky(cov), self.basis.lift, side=1, lower=True)
         return self.basis.unseen_variances + np.einsum("ij,ij->i", lifted, lifted)
 
     def predictive(self, rows: Floats) -> tuple[Floats, Floats]:
