@@ -20,3 +20,9 @@ def to_arviz(
     if az.__version__.startswith("0."):  # It would misread the nested form without complaint.
         return az.from_dict(**groups, coords=coords, dims=dims)
     return az.from_dict(groups, coords=coords, dims=dims)
+
+
+def as_chains(draws: NDArray[Any]) -> NDArray[Any]:
+    """Split the first axis into four chains if it divides evenly, so that ArviZ has an R-hat."""
+    chains = 1 if len(draws) % 4 else 4
+    return draws.reshape(chains, len(draws) // chains, *draws.shape[1:])

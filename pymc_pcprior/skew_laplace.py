@@ -12,7 +12,7 @@ from pymc.util import get_default_varnames
 from scipy import optimize
 from scipy.special import expit
 
-from pymc_pcprior.arviz_data import to_arviz
+from pymc_pcprior.arviz_data import as_chains, to_arviz
 from pymc_pcprior.diagnostics import pareto_k
 from pymc_pcprior.inputs.limits import check_count, check_memory
 
@@ -117,7 +117,7 @@ def fit_skew_laplace(
     Returns
     -------
     InferenceData or DataTree
-        One chain. ``posterior.attrs["pareto_k"]`` measures the fit; above 0.7 there is a warning.
+        The draws. ``posterior.attrs["pareto_k"]`` measures the fit; above 0.7 there is a warning.
     """
     model = pm.modelcontext(model)
     if model.discrete_value_vars or not model.value_vars:
@@ -162,7 +162,7 @@ def fit_skew_laplace(
         *([np.array(value) for value in report(x)] for x in centre + offsets), strict=True
     )
     posterior = {
-        variable.name: np.array(column)[None]
+        variable.name: as_chains(np.array(column))
         for variable, column in zip(reported, columns, strict=True)
     }
     coords = {dim: list(labels) for dim, labels in model.coords.items() if labels is not None}

@@ -50,7 +50,10 @@ def test_mode_at_the_kink_and_badly_scaled_neighbours():
     cdf = special.softmax(
         pcp.PCSkewShape.frozen(5).logpdf(grid) + special.log_ndtr(np.outer(grid, y)).sum(1)
     ).cumsum()
-    assert stats.kstest(posterior["alpha"][0], lambda x: np.interp(x, grid, cdf)).statistic < 0.08
+    assert (
+        stats.kstest(posterior["alpha"].values.ravel(), lambda x: np.interp(x, grid, cdf)).statistic
+        < 0.08
+    )
     assert posterior["double"].sel(k="b").mean() == pytest.approx(2e-3, rel=0.01)
     assert posterior["x"].std(("chain", "draw")).values == pytest.approx([1e3, 1e-4], rel=0.06)
 

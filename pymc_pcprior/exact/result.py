@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from pymc_pcprior.arviz_data import to_arviz
+from pymc_pcprior.arviz_data import as_chains, to_arviz
 from pymc_pcprior.exact import plots
 from pymc_pcprior.exact.draws import joint_draws
 from pymc_pcprior.exact.likelihood import ShapeLikelihood
@@ -83,7 +83,7 @@ class ShapeFit:
         return type(self)(self._data, prior, self._likelihood)
 
     def sample(self, draws: int = 4000, random_seed: Any = None) -> Any:
-        """Independent posterior draws, as an ArviZ object with one chain.
+        """Independent posterior draws, as an ArviZ object.
 
         It holds the shape, ``sigma``, and ``mu`` or the coefficients ``beta``. They are the scale
         and location, which for a skew-normal differ from the standard deviation and the mean.
@@ -99,7 +99,7 @@ class ShapeFit:
         if data.free_scale:
             posterior["sigma"] = sigma
         groups = {
-            "posterior": {name: x[None] for name, x in posterior.items()},
+            "posterior": {name: as_chains(x) for name, x in posterior.items()},
             "observed_data": {"y": data.y},
         }
         return to_arviz(groups, {"coefficient": data.names}, {"beta": ["coefficient"]})

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from pymc_pcprior.arviz_data import to_arviz
+from pymc_pcprior.arviz_data import as_chains, to_arviz
 from pymc_pcprior.inputs.limits import check_count, check_memory
 from pymc_pcprior.kernels.normal import Floats
 from pymc_pcprior.orthant.evidence import Evidence
@@ -160,7 +160,7 @@ class Posterior:
 
     def sample(self, draws: int = 1000, random_seed: Any = None) -> Any:
         """The same as an ArviZ object, in four chains if ``draws`` is a multiple of four."""
-        values = self.draw(draws, random_seed).reshape(1 if draws % 4 else 4, -1, *self._shape)
+        values = as_chains(self.draw(draws, random_seed))
         return to_arviz(
             {"posterior": {self.variable: values}}, self.coords, {self.variable: list(self.coords)}
         )
