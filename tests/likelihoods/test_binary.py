@@ -152,3 +152,16 @@ def test_links_recover_their_parameters(likelihood, prior, truth):
     assert np.abs(stats.spearmanr(draws).statistic[2, :2]).max() < 0.5
     assert az.rhat(idata)["shape"] < 1.03
     assert idata.log_likelihood["y"].dims == ("chain", "draw", "row")
+
+
+def test_unscaled_predictors_start_and_match_exact_draws():
+    # At the jittered start the linear predictor is in the hundreds.
+    rng = np.random.default_rng(1)
+    X = rng.normal([120, 70], [30, 12], (100, 2))
+    y = 0.02 * X[:, 0] - 2.5 + rng.normal(size=100) > 0
+    with pm.Model():
+        beta = pm.Normal("beta", 0, 5, shape=3)
+        pcp.Probit("y", beta[0] + (X * beta[1:]).sum(1), observed=y)
+        draws = sample(1000, nuts_sampler="nutpie").posterior["beta"]
+    exact = pcp.probit.fit(X, y, prior_sd=5, method="exact", random_seed=1)
+    assert_close((draws.mean(("chain", "draw")) - exact.mean) / exact.sd, 0, 0.2)
