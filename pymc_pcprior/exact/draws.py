@@ -45,7 +45,7 @@ def joint_draws(
 def _by_rejection(
     propose: Callable[[int], tuple[Floats, Floats]], wanted: int, rng: np.random.Generator
 ) -> Floats:
-    batches: list[Floats] = []
+    kept = np.empty(0)
     tickets, bound, proposed = np.empty(0), -np.inf, 0
     while tickets.size < wanted:
         rate = (tickets.size + 1) / (proposed + 1.3)
@@ -54,6 +54,6 @@ def _by_rejection(
         bound, proposed = max(bound, log_weights.max()), proposed + size
         # A proposal survives while its ticket is above the bound, which can only rise.
         tickets = np.r_[tickets, log_weights + rng.standard_exponential(size)]
-        batches = [np.vstack([*batches, rows])[tickets > bound]]
-        tickets = tickets[tickets > bound]
-    return batches[0][:wanted]
+        kept = np.vstack([kept.reshape(-1, rows.shape[1]), rows])
+        kept, tickets = kept[tickets > bound], tickets[tickets > bound]
+    return kept[:wanted]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import pytensor
@@ -79,20 +80,15 @@ def _law_logp(
     )
 
 
-@_logcdf.register(LawRV)
-def _law_logcdf(
-    op: LawRV, value: Any, rng: Variable, size: Variable, *params: Any, **kwargs: Any
+def _law_log_tail(
+    op: LawRV, value: Any, rng: Variable, size: Variable, *params: Any, upper: bool, **kwargs: Any
 ) -> TensorVariable:
-    result = op.family.log_tail_anywhere(*map(as_float64, (value, *params)), upper=False)
+    result = op.family.log_tail_anywhere(*map(as_float64, (value, *params)), upper=upper)
     return op.finish(result, size, params)
 
 
-@_logccdf.register(LawRV)
-def _law_logccdf(
-    op: LawRV, value: Any, rng: Variable, size: Variable, *params: Any, **kwargs: Any
-) -> TensorVariable:
-    result = op.family.log_tail_anywhere(*map(as_float64, (value, *params)), upper=True)
-    return op.finish(result, size, params)
+_logcdf.register(LawRV, partial(_law_log_tail, upper=False))
+_logccdf.register(LawRV, partial(_law_log_tail, upper=True))
 
 
 @_icdf.register(LawRV)

@@ -113,10 +113,10 @@ def make_settings(
     method: str,
     random_seed: Any,
     *,
-    draws: int = 4000,
-    max_seconds: float = 300.0,
-    tolerance: float = 1e-3,
-    progressbar: bool = True,
+    draws: int = Settings.draws,
+    max_seconds: float = Settings.max_seconds,
+    tolerance: float = Settings.tolerance,
+    progressbar: bool = Settings.progressbar,
     **unknown: Any,
 ) -> Settings:
     """Check the options that all probit models share."""
