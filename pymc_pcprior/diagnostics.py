@@ -1,10 +1,11 @@
 """Checks on Monte Carlo output that run inside the fits, where ArviZ would cost more than the fit."""
 
 import numpy as np
-from numpy.typing import NDArray
+
+from pymc_pcprior.floats import Floats
 
 
-def r_hat_and_ess(draws: NDArray[np.float64]) -> tuple[float, float]:
+def r_hat_and_ess(draws: Floats) -> tuple[float, float]:
     """The worst split R-hat and effective sample size of draws with axes (quantity, chain, draw)."""
     length = draws.shape[2] // 2
     halves = draws[..., : 2 * length].reshape(len(draws), -1, length)
@@ -22,7 +23,7 @@ def r_hat_and_ess(draws: NDArray[np.float64]) -> tuple[float, float]:
     return float(np.sqrt(pooled / within).max()), float(halves[0].size / max(time.max(), 0.5))
 
 
-def pareto_k(log_weights: NDArray[np.float64]) -> float:
+def pareto_k(log_weights: Floats) -> float:
     """The shape of the weights' upper tail (Zhang and Stephens, 2009). Above 0.7 they are unusable."""
     size = int(min(log_weights.size / 5, 3 * np.sqrt(log_weights.size)))
     top = np.exp(np.sort(log_weights)[-size - 1 :] - log_weights.max())

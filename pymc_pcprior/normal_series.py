@@ -5,7 +5,8 @@ from functools import cache
 
 import numpy as np
 from numpy.polynomial import Chebyshev, Polynomial
-from numpy.typing import NDArray
+
+from pymc_pcprior.floats import Floats
 
 SQRT_2PI = math.sqrt(2 * math.pi)
 SHIFT = 5.5
@@ -21,7 +22,7 @@ def _scaled_tail(t: float) -> float:
 
 
 @cache
-def tail_series(limit: float = np.inf) -> NDArray[np.float64]:
+def tail_series(limit: float = np.inf) -> Floats:
     """Coefficients ``c`` with ``Phi(-t) exp(t^2 / 2) = u (c[0] + c[1] u + ...)``.
 
     Here ``u = 1 / (t + SHIFT)``. The relative error is below 1e-13 for ``0 <= t <= limit``.

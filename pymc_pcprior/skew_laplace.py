@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
-from numpy.typing import NDArray
 from pymc.pytensorf import gradient, join_nonshared_inputs, rewrite_pregrad
 from pymc.util import get_default_varnames
 from scipy import optimize
@@ -14,9 +13,9 @@ from scipy.special import expit
 
 from pymc_pcprior.arviz_data import as_chains, to_arviz
 from pymc_pcprior.diagnostics import pareto_k
+from pymc_pcprior.floats import Floats
 from pymc_pcprior.inputs.limits import check_count, check_memory
 
-Floats = NDArray[np.float64]
 Density = Callable[[Floats], tuple[float, Floats]]
 
 MAX_DIMENSION = 5000

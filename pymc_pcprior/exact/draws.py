@@ -8,7 +8,7 @@ import numpy as np
 from pymc_pcprior.exact.likelihood import ShapeLikelihood
 from pymc_pcprior.exact.posterior import ShapePosterior
 from pymc_pcprior.exact.weights import weigh
-from pymc_pcprior.kernels.normal import Floats
+from pymc_pcprior.floats import Floats
 
 _BATCH = 8192
 

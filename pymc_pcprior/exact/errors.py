@@ -5,7 +5,8 @@ from typing import Protocol
 import numpy as np
 from scipy.special import poch
 
-from pymc_pcprior.kernels.normal import Floats, log_cdf_row_sums, log_cdf_terms
+from pymc_pcprior.floats import Floats
+from pymc_pcprior.kernels.normal import log_cdf_row_sums, log_cdf_terms
 from pymc_pcprior.kernels.student import log_kernel_row_sums
 
 

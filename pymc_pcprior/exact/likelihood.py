@@ -12,7 +12,7 @@ from pymc_pcprior.exact.modes import Mode, find_mode, rival_modes
 from pymc_pcprior.exact.proposal import REPLICATES, Points, Proposal, normal_points, rule_bias
 from pymc_pcprior.exact.regression import Regression
 from pymc_pcprior.exact.weights import weigh
-from pymc_pcprior.kernels.normal import Floats
+from pymc_pcprior.floats import Floats
 
 _FIRST_COUNT = 64
 

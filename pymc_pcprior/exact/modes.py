@@ -7,7 +7,7 @@ from scipy.linalg.lapack import dpotrf, dpotrs, dtrtri
 
 from pymc_pcprior.exact.errors import ErrorLaw
 from pymc_pcprior.exact.regression import Regression
-from pymc_pcprior.kernels.normal import Floats
+from pymc_pcprior.floats import Floats
 
 _MAX_MODES = 4
 

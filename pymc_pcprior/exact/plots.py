@@ -10,7 +10,7 @@ import pandas as pd
 
 from pymc_pcprior.exact.posterior import ShapePosterior
 from pymc_pcprior.exact.regression import Regression
-from pymc_pcprior.kernels.normal import Floats
+from pymc_pcprior.floats import Floats
 from pymc_pcprior.laws.law import Law
 from pymc_pcprior.normal_series import SQRT_2PI
 from pymc_pcprior.reports.panel import draw_panel, new_axes

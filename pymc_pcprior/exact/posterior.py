@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from pymc_pcprior.exact.errors import ErrorLaw
 from pymc_pcprior.exact.likelihood import ShapeLikelihood
 from pymc_pcprior.exact.proposal import REPLICATES
-from pymc_pcprior.kernels.normal import Floats
+from pymc_pcprior.floats import Floats
 
 _TARGET_ERROR = 3.5e-4
 _MAX_NODES = 200

@@ -8,7 +8,7 @@ from scipy.special import ndtri
 from scipy.stats import qmc
 
 from pymc_pcprior.exact.modes import Mode
-from pymc_pcprior.kernels.normal import Floats
+from pymc_pcprior.floats import Floats
 
 #: Independently scrambled copies of the rule. Their spread is its error.
 REPLICATES = 8

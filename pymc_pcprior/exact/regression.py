@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pymc_pcprior.floats import Floats
 from pymc_pcprior.inputs.columns import as_column, numbers, real_column
 from pymc_pcprior.inputs.design import check_same_rows, constant_columns, design_matrix
-from pymc_pcprior.kernels.normal import Floats
 
 MAX_COLUMNS = 100
 

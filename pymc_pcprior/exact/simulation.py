@@ -13,8 +13,8 @@ from scipy import stats
 
 from pymc_pcprior.exact.fits import fit_skew_normal
 from pymc_pcprior.exact.posterior import ShapePrior
+from pymc_pcprior.floats import Floats
 from pymc_pcprior.inputs.limits import check_count
-from pymc_pcprior.kernels.normal import Floats
 from pymc_pcprior.priors.jeffreys import JeffreysSkewShape
 from pymc_pcprior.priors.skew_shape import PCSkewShape
 from pymc_pcprior.progress import progress_bar

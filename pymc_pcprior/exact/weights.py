@@ -5,7 +5,7 @@ import numpy as np
 from pymc_pcprior.exact.errors import ErrorLaw
 from pymc_pcprior.exact.proposal import Points, Proposal
 from pymc_pcprior.exact.regression import Regression
-from pymc_pcprior.kernels.normal import Floats
+from pymc_pcprior.floats import Floats
 
 
 def weigh(

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
-from numpy.typing import NDArray
 from pytensor.tensor import TensorVariable
 
+from pymc_pcprior.floats import Floats
 from pymc_pcprior.graph.opaque import opaque
 
 
@@ -31,6 +31,6 @@ def log_one_minus_exp(x: TensorVariable) -> TensorVariable:
     return pt.log(-pt.expm1(x))
 
 
-def leading(x: TensorVariable, *arrays: NDArray[np.float64]) -> list[NDArray[np.float64]]:
+def leading(x: TensorVariable, *arrays: Floats) -> list[Floats]:
     """Shape a rule's nodes and weights to run along a new first axis of ``x``."""
     return [array.reshape(-1, *[1] * x.ndim) for array in arrays]

@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 import pytensor
 import pytensor.tensor as pt
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from pytensor.compile.mode import Mode
 from pytensor.graph import Apply, Constant, Variable, node_rewriter
 from pytensor.graph.rewriting.basic import MergeOptimizer, SequentialGraphRewriter, in2out
 from pytensor.tensor import TensorVariable
 
+from pymc_pcprior.floats import Floats
 from pymc_pcprior.graph.derivatives import drop_known_derivatives
 from pymc_pcprior.graph.opaque import drop_opaque
 
@@ -34,16 +35,14 @@ NUMPY_MODE = Mode(
 _CHUNK = 8192
 
 
-def numpy_function(
-    formula: Callable[..., TensorVariable], n_inputs: int
-) -> Callable[..., NDArray[np.float64]]:
+def numpy_function(formula: Callable[..., TensorVariable], n_inputs: int) -> Callable[..., Floats]:
     """Turn an elementwise formula into a function that broadcasts its arguments like a ufunc."""
     inputs = [pt.dvector() for _ in range(n_inputs)]
     # Loops take their own mode from the configuration.
     with pytensor.config.change_flags(mode=NUMPY_MODE):
         compiled = pytensor.function(inputs, formula(*inputs), on_unused_input="ignore")
 
-    def evaluate(*arguments: ArrayLike) -> NDArray[np.float64]:
+    def evaluate(*arguments: ArrayLike) -> Floats:
         arrays = np.broadcast_arrays(*(np.asarray(a, dtype=float) for a in arguments))
         flat = [array.flatten() for array in arrays]
         result = np.empty(arrays[0].size)
@@ -56,7 +55,7 @@ def numpy_function(
     return evaluate
 
 
-def as_numbers(name: str, value: Any) -> NDArray[np.float64]:
+def as_numbers(name: str, value: Any) -> Floats:
     """Copy an argument that cannot be symbolic into an array."""
     if isinstance(value, Constant):
         value = value.data

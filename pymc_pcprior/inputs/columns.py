@@ -6,6 +6,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from pymc_pcprior.floats import Floats
+
 _NUMERIC_KINDS = {"boolean", "decimal", "empty", "floating", "integer", "mixed-integer-float"}
 _SPELLINGS = {
     **dict.fromkeys(["0", "-0", "-1", "f", "false", "n", "no"], 0),
@@ -63,7 +65,7 @@ def refuse_rows(bad: Any, labels: pd.Index, problem: str) -> None:
         )
 
 
-def numbers(column: pd.Series, name: str) -> NDArray[np.float64]:
+def numbers(column: pd.Series, name: str) -> Floats:
     """The finite numbers of a column."""
     kind = pd.api.types.infer_dtype(column)
     if kind not in _NUMERIC_KINDS:
@@ -79,7 +81,7 @@ def numbers(column: pd.Series, name: str) -> NDArray[np.float64]:
     return values
 
 
-def real_column(values: Any, name: str = "y") -> NDArray[np.float64]:
+def real_column(values: Any, name: str = "y") -> Floats:
     """One column of finite numbers."""
     return numbers(as_column(values, name), name)
 

@@ -8,12 +8,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from pymc_pcprior.floats import Floats
 from pymc_pcprior.inputs.columns import as_frame, numbers
 
 INTERCEPT = "intercept"
 
 
-def _real_matrix(frame: pd.DataFrame, name: str = "X") -> NDArray[np.float64]:
+def _real_matrix(frame: pd.DataFrame, name: str = "X") -> Floats:
     """The finite numbers of a table. The result may be a view of it."""
     if all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in set(frame.dtypes)):
         values = frame.to_numpy(dtype=float)
@@ -28,7 +29,7 @@ def _is_plain(table: Any) -> bool:
     return type(table) is np.ndarray and table.ndim in (1, 2) and table.dtype.kind in "biuf"
 
 
-def _read(X: Any, name: str) -> tuple[NDArray[np.float64], list[str] | None]:
+def _read(X: Any, name: str) -> tuple[Floats, list[str] | None]:
     """A copy-free view of a table's numbers where possible, and its column names if it has any."""
     if _is_plain(X) and len(X) and np.isfinite(X.sum()):
         return X.reshape(len(X), -1).astype(float, copy=False), None
@@ -73,7 +74,7 @@ class Columns:
     given: list[str] | None
     added_intercept: bool
 
-    def matrix(self, X: Any, name: str = "X") -> NDArray[np.float64]:
+    def matrix(self, X: Any, name: str = "X") -> Floats:
         """The design matrix of new rows. Named columns are matched by name."""
         width = len(self.names) - self.added_intercept
         if isinstance(X, pd.Series) and self.given and set(self.given) <= set(map(str, X.index)):
@@ -95,20 +96,20 @@ class Columns:
             raise ValueError(f"{name} has {frame.shape[1]} columns, but the fit has {width}.")
         return self.with_intercept(_read(frame, name)[0])
 
-    def with_intercept(self, values: NDArray[np.float64]) -> NDArray[np.float64]:
+    def with_intercept(self, values: Floats) -> Floats:
         """A copy, which the caller's later changes cannot reach, with any added intercept first."""
         design = np.ones((len(values), len(self.names)))
         design[:, int(self.added_intercept) :] = values
         return design
 
 
-def constant_columns(values: NDArray[np.float64]) -> NDArray[np.intp]:
+def constant_columns(values: Floats) -> NDArray[np.intp]:
     """The positions of the columns that hold a single non-zero value."""
     candidates = np.flatnonzero((values[:16] == values[0]).all(0) & (values[0] != 0))
     return candidates[(values[:, candidates] == values[0, candidates]).all(0)]
 
 
-def design_matrix(X: Any, intercept: bool, name: str = "X") -> tuple[NDArray[np.float64], Columns]:
+def design_matrix(X: Any, intercept: bool, name: str = "X") -> tuple[Floats, Columns]:
     """Check ``X``, and add an intercept if one is wanted and it has no constant column."""
     values, given = _read(X, name)
     added = intercept and not constant_columns(values).size

@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+
+from pymc_pcprior.floats import Floats
 
 
 def by_label(name: str, value: Any, labels: list[Any]) -> Any:
@@ -24,7 +25,7 @@ def by_label(name: str, value: Any, labels: list[Any]) -> Any:
     return value.loc[order, order] if set(value.index) == set(order) else value[order]
 
 
-def shaped(name: str, value: Any, shape: tuple[int, ...]) -> NDArray[np.float64]:
+def shaped(name: str, value: Any, shape: tuple[int, ...]) -> Floats:
     """A finite array of this shape, from one that broadcasts to it."""
     array, result = np.asarray(value, dtype=float), np.empty(shape)
     try:
@@ -38,7 +39,7 @@ def shaped(name: str, value: Any, shape: tuple[int, ...]) -> NDArray[np.float64]
     return result
 
 
-def square(name: str, value: Any, size: int) -> NDArray[np.float64]:
+def square(name: str, value: Any, size: int) -> Floats:
     """A square matrix. A number or a vector stands for its diagonal."""
     if np.ndim(value) < 2:
         return np.diag(shaped(name, value, (size,)))
@@ -47,7 +48,7 @@ def square(name: str, value: Any, size: int) -> NDArray[np.float64]:
     return shaped(name, value, (size, size))
 
 
-def covariance(name: str, value: Any, size: int, *, singular: bool = False) -> NDArray[np.float64]:
+def covariance(name: str, value: Any, size: int, *, singular: bool = False) -> Floats:
     """A symmetric matrix that is positive definite or, if it may be ``singular``, semi-definite."""
     matrix = square(name, value, size)
     sds = np.sqrt(np.abs(np.diag(matrix)))

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
+from pymc_pcprior.floats import Floats
 from pymc_pcprior.kernels.elementary import kernel
-from pymc_pcprior.kernels.normal import Floats
 
 
 @kernel

@@ -1,12 +1,10 @@
 """The log of the normal CDF and its derivatives, over arrays."""
 
 import numpy as np
-from numpy.typing import NDArray
 
+from pymc_pcprior.floats import Floats
 from pymc_pcprior.kernels.elementary import exp, horner, kernel, log, scalar
 from pymc_pcprior.normal_series import SHIFT, SQRT_2PI, tail_series
-
-Floats = NDArray[np.float64]
 
 _TAIL_SERIES = tuple(tail_series())
 

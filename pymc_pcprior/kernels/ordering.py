@@ -5,8 +5,9 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
+from pymc_pcprior.floats import Floats
 from pymc_pcprior.kernels.elementary import kernel
-from pymc_pcprior.kernels.normal import Floats, log_cdf_and_hazard
+from pymc_pcprior.kernels.normal import log_cdf_and_hazard
 
 
 @kernel

@@ -4,8 +4,9 @@ import math
 
 import numpy as np
 
+from pymc_pcprior.floats import Floats
 from pymc_pcprior.kernels.elementary import kernel, log, scalar
-from pymc_pcprior.kernels.normal import Floats, bend, log_cdf_and_hazard
+from pymc_pcprior.kernels.normal import bend, log_cdf_and_hazard
 
 
 @scalar

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from pymc_pcprior.floats import Floats
 from pymc_pcprior.kernels.elementary import kernel, log
-from pymc_pcprior.kernels.normal import Floats
 
 
 @kernel

@@ -6,8 +6,9 @@ import numpy as np
 from numpy.polynomial import Chebyshev, Polynomial
 from scipy.special import ndtri_exp
 
+from pymc_pcprior.floats import Floats
 from pymc_pcprior.kernels.elementary import exp, horner, kernel, log, scalar
-from pymc_pcprior.kernels.normal import Floats, log_cdf_and_hazard, scaled_tail
+from pymc_pcprior.kernels.normal import log_cdf_and_hazard, scaled_tail
 from pymc_pcprior.normal_series import SQRT_2PI
 
 # The quantile with upper tail exp(-r^2 / 2) is r minus this series in r^(-1/2), to about 1e-6.

@@ -7,16 +7,15 @@ from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
+from pymc_pcprior.floats import Floats
 from pymc_pcprior.graph.numpy_function import as_numbers, numpy_function
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
     from pymc_pcprior.laws.law import Law
-
-Floats = NDArray[np.float64]
 
 
 @lru_cache(maxsize=256)

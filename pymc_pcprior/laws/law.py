@@ -9,13 +9,13 @@ from typing import Any, Self
 
 import numpy as np
 import pytensor.tensor as pt
-from numpy.typing import NDArray
 from pymc.distributions import transforms
 from pymc.distributions.distribution import Distribution
 from pymc.logprob.transforms import Transform
 from pytensor.graph import Variable
 from pytensor.tensor import TensorVariable
 
+from pymc_pcprior.floats import Floats
 from pymc_pcprior.graph.elementary import as_float64
 from pymc_pcprior.graph.opaque import opaque
 from pymc_pcprior.graph.random import open_uniform
@@ -80,7 +80,7 @@ class Law(Distribution):
         """Quantities to report beside the variable, keyed by a template for their names."""
         return {}
 
-    def remark(self, draws: NDArray[np.float64]) -> str:
+    def remark(self, draws: Floats) -> str:
         """What a summary should say about these posterior draws, if anything."""
         return ""
 

@@ -4,7 +4,8 @@ from functools import cached_property
 
 import numpy as np
 
-from pymc_pcprior.kernels.normal import Floats, log_cdf_terms
+from pymc_pcprior.floats import Floats
+from pymc_pcprior.kernels.normal import log_cdf_terms
 from pymc_pcprior.orthant.evidence import Evidence
 from pymc_pcprior.orthant.gibbs import positive_normals
 from pymc_pcprior.orthant.latent import Latent

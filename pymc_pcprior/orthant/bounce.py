@@ -6,8 +6,8 @@ This sampler has no step size, and its cost does not depend on how steep they ar
 
 import numpy as np
 
+from pymc_pcprior.floats import Floats
 from pymc_pcprior.kernels.bounce import travel
-from pymc_pcprior.kernels.normal import Floats
 from pymc_pcprior.orthant.ep import Propagated
 from pymc_pcprior.orthant.latent import Latent
 

@@ -5,8 +5,8 @@ from typing import Any, Protocol
 import numpy as np
 
 from pymc_pcprior.diagnostics import r_hat_and_ess
+from pymc_pcprior.floats import Floats
 from pymc_pcprior.inputs.limits import check_memory
-from pymc_pcprior.kernels.normal import Floats
 from pymc_pcprior.orthant.ep import Propagated
 from pymc_pcprior.orthant.latent import Frame, Latent
 from pymc_pcprior.orthant.solution import Settings, Solution

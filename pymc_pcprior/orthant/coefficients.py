@@ -8,8 +8,8 @@ import numpy as np
 from scipy.linalg import blas, lapack
 
 from pymc_pcprior.blas_threads import threads_for
+from pymc_pcprior.floats import Floats
 from pymc_pcprior.inputs.limits import check_memory
-from pymc_pcprior.kernels.normal import Floats
 from pymc_pcprior.orthant.linear import LinearLatent, Noise
 
 

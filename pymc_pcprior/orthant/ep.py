@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pymc_pcprior.blas_threads import threads_for
-from pymc_pcprior.kernels.normal import Floats
+from pymc_pcprior.floats import Floats
 from pymc_pcprior.kernels.sites import largest_move, propagate
 from pymc_pcprior.orthant.latent import Frame, Latent
 from pymc_pcprior.progress import DELAY, progress_bar

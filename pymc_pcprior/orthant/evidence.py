@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import logsumexp
 
 from pymc_pcprior.diagnostics import pareto_k
-from pymc_pcprior.kernels.normal import Floats
+from pymc_pcprior.floats import Floats
 from pymc_pcprior.orthant.ep import Propagated
 from pymc_pcprior.orthant.hmc import Hamiltonian
 from pymc_pcprior.orthant.latent import Latent

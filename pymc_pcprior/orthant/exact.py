@@ -4,7 +4,7 @@ from contextlib import closing
 
 import numpy as np
 
-from pymc_pcprior.kernels.normal import Floats
+from pymc_pcprior.floats import Floats
 from pymc_pcprior.orthant.ep import Propagated
 from pymc_pcprior.orthant.latent import Latent
 from pymc_pcprior.orthant.solution import Settings, Solution

@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from pymc_pcprior.floats import Floats
 from pymc_pcprior.kernels.kalman import assumed_density_filter
-from pymc_pcprior.kernels.normal import Floats, log_cdf_terms
+from pymc_pcprior.kernels.normal import log_cdf_terms
 from pymc_pcprior.orthant.gibbs import positive_normals
 from pymc_pcprior.orthant.sequential import resampled
 from pymc_pcprior.orthant.state_space import StateSpaceLatent

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pymc_pcprior.kernels.normal import Floats
+from pymc_pcprior.floats import Floats
 from pymc_pcprior.kernels.truncated_normal import draws_above
 from pymc_pcprior.orthant.latent import Latent
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pymc_pcprior.kernels.normal import Floats
+from pymc_pcprior.floats import Floats
 from pymc_pcprior.kernels.sites import remainder
 from pymc_pcprior.orthant.ep import Propagated
 from pymc_pcprior.orthant.latent import Latent

@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from pymc_pcprior.blas_threads import threads_for
-from pymc_pcprior.kernels.normal import Floats
+from pymc_pcprior.floats import Floats
 
 
 class Frame:

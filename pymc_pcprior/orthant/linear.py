@@ -7,7 +7,7 @@ import numpy as np
 from scipy.linalg import blas, lapack
 
 from pymc_pcprior.blas_threads import threads_for
-from pymc_pcprior.kernels.normal import Floats
+from pymc_pcprior.floats import Floats
 from pymc_pcprior.orthant.latent import Frame, Latent
 
 #: Correlated noise: the first row that it covers, and its covariances, of shape (blocks, m, m).

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from pymc_pcprior.kernels.normal import Floats
+from pymc_pcprior.floats import Floats
 from pymc_pcprior.kernels.ordering import ordered_dense, ordered_low_rank
 from pymc_pcprior.kernels.truncated_normal import advance_block
 

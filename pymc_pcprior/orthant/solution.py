@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from pymc_pcprior.kernels.normal import Floats
+from pymc_pcprior.floats import Floats
 from pymc_pcprior.orthant.ep import Propagated, expectation_propagation
 from pymc_pcprior.orthant.evidence import Evidence, estimate_evidence
 from pymc_pcprior.orthant.latent import Frame, Latent

@@ -4,8 +4,8 @@ from functools import cached_property
 
 import numpy as np
 
+from pymc_pcprior.floats import Floats
 from pymc_pcprior.kernels import kalman
-from pymc_pcprior.kernels.normal import Floats
 from pymc_pcprior.orthant.latent import Frame, Latent
 
 

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pymc_pcprior.blas_threads import threads_for
-from pymc_pcprior.kernels.normal import Floats
+from pymc_pcprior.floats import Floats
 from pymc_pcprior.kernels.sites import widened_sites
 from pymc_pcprior.orthant.latent import Frame, Latent
 

@@ -6,9 +6,9 @@ import numpy as np
 from scipy import linalg
 from scipy.sparse.csgraph import connected_components
 
+from pymc_pcprior.floats import Floats
 from pymc_pcprior.inputs.limits import check_memory
 from pymc_pcprior.inputs.parameters import covariance, shaped
-from pymc_pcprior.kernels.normal import Floats
 from pymc_pcprior.orthant.coefficients import ConstrainedGaussian, Constraints
 
 

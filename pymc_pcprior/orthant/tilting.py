@@ -7,7 +7,8 @@ from contextlib import ExitStack
 import numpy as np
 
 from pymc_pcprior.blas_threads import allowed_threads, threads_for
-from pymc_pcprior.kernels.normal import Floats, log_cdf_terms
+from pymc_pcprior.floats import Floats
+from pymc_pcprior.kernels.normal import log_cdf_terms
 from pymc_pcprior.orthant.latent import Latent
 from pymc_pcprior.orthant.sequential import OrderedFactor, Rules
 from pymc_pcprior.orthant.stationary import maximise

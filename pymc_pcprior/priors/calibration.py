@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 import scipy
-from numpy.typing import NDArray
+
+from pymc_pcprior.floats import Floats
 
 
 def rate_for_tail(distance: float, tail_prob: float, max_distances: Sequence[float]) -> float:
@@ -22,7 +23,7 @@ def rate_for_tail(distance: float, tail_prob: float, max_distances: Sequence[flo
     if np.isinf(bounds).all():
         return float(untruncated)
 
-    def excess(log_rate: float) -> NDArray[np.float64]:
+    def excess(log_rate: float) -> Floats:
         rate = np.exp(log_rate)
         truncation = np.mean(np.expm1(-rate * headroom) / np.expm1(-rate * bounds))
         return np.log(truncation / tail_prob) - rate * distance

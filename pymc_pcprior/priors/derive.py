@@ -8,10 +8,11 @@ import pytensor.tensor as pt
 import scipy
 from pytensor.tensor import TensorVariable
 
+from pymc_pcprior.floats import Floats
 from pymc_pcprior.graph.elementary import as_float64
 from pymc_pcprior.graph.numpy_function import numpy_function
 from pymc_pcprior.priors.distance import Distance
-from pymc_pcprior.priors.numerical_kld import Floats, NumericalKLD
+from pymc_pcprior.priors.numerical_kld import NumericalKLD
 from pymc_pcprior.priors.pc import PCPrior
 from pymc_pcprior.priors.sides import Side
 

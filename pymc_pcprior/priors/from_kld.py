@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 import pytensor.tensor as pt
 from numpy.polynomial import Chebyshev, Polynomial
-from numpy.typing import NDArray
 from pytensor.tensor import TensorVariable
 
+from pymc_pcprior.floats import Floats
 from pymc_pcprior.graph.derivatives import derivative
 from pymc_pcprior.graph.elementary import polynomial
 from pymc_pcprior.graph.numpy_function import numpy_function
@@ -26,7 +26,7 @@ class BaseSeries(NamedTuple):
     """Within ``radius`` of the base, ``KLD'(x) / t`` is this polynomial in ``t = x - base``."""
 
     radius: float
-    coefficients: NDArray[np.float64]
+    coefficients: Floats
 
 
 def fit_base_series(

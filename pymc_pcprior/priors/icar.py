@@ -8,6 +8,7 @@ import pandas as pd
 import scipy
 from numpy.typing import NDArray
 
+from pymc_pcprior.floats import Floats
 from pymc_pcprior.inputs.limits import check_memory
 from pymc_pcprior.inputs.parameters import by_label
 
@@ -22,13 +23,13 @@ class ICARStructure(NamedTuple):
 
     #: For each area, the geometric mean of its component's ICAR variances; 1 for an island.
     #: Divide an unscaled ICAR effect by its square root.
-    scaling: NDArray[np.float64]
+    scaling: Floats
     #: The component of each area.
     component: NDArray[np.int32]
     #: The scaled effect is ``basis @ z``, for a standard normal ``z`` with one entry for each area.
-    basis: NDArray[np.float64]
+    basis: Floats
     #: The eigenvalues of its covariance, which are the squared lengths of those columns.
-    variances: NDArray[np.float64]
+    variances: Floats
 
 
 def icar_structure(W: Any) -> ICARStructure:

@@ -6,15 +6,13 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-from numpy.typing import NDArray
 from pymc.distributions.transforms import _default_transform
 from pymc.logprob.transforms import CircularTransform, IntervalTransform
 from pytensor.compile.mode import Mode
 from pytensor.tensor import TensorVariable
 
+from pymc_pcprior.floats import Floats
 from pymc_pcprior.graph.numpy_function import numpy_function
-
-Floats = NDArray[np.float64]
 
 _REACH = 300.0
 _BREAKS = np.array([0, 0.5, 1, 1.5, 2, 3, 4, 6, 9, 14, 25, 50, 120, _REACH])

@@ -8,9 +8,9 @@ from functools import cache
 import numpy as np
 import pytensor.tensor as pt
 import scipy
-from numpy.typing import NDArray
 from pytensor.tensor import TensorVariable
 
+from pymc_pcprior.floats import Floats
 from pymc_pcprior.graph.derivatives import derivative
 from pymc_pcprior.graph.numpy_function import numpy_function
 from pymc_pcprior.graph.skew_normal import B
@@ -19,7 +19,7 @@ _FITTING_RANGE = 3.0
 
 
 @cache
-def quintic_coefficients() -> NDArray[np.float64]:
+def quintic_coefficients() -> Floats:
     """The least-squares quintic through ``log Phi`` on [-3, 3], constant term first."""
     points, weights = np.polynomial.legendre.leggauss(40)
     x = _FITTING_RANGE * points

@@ -14,9 +14,9 @@ from functools import partial
 
 import numpy as np
 import pytensor.tensor as pt
-from numpy.typing import NDArray
 from pytensor.tensor import TensorVariable
 
+from pymc_pcprior.floats import Floats
 from pymc_pcprior.graph.derivatives import with_derivatives
 from pymc_pcprior.graph.elementary import leading, polynomial
 from pymc_pcprior.graph.normal import scaled_tail
@@ -27,7 +27,7 @@ from pymc_pcprior.priors.distance import Distance
 MAX_DISTANCE = float(np.sqrt(2 * np.log(2)))
 
 
-def _even_rule(order: int, width: float) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+def _even_rule(order: int, width: float) -> tuple[Floats, Floats]:
     """Positive nodes and weights for the normal expectation of an even function."""
     nodes, weights = (array[order // 2 :] for array in np.polynomial.hermite_e.hermegauss(order))
     return width * nodes, weights * width * np.sqrt(2 / np.pi) * np.exp(

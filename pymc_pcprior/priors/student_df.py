@@ -1,9 +1,9 @@
 """The PC prior for the degrees of freedom of a Student t."""
 
 import numpy as np
-from numpy.typing import NDArray
 from pytensor.tensor import TensorVariable
 
+from pymc_pcprior.floats import Floats
 from pymc_pcprior.priors.pc import Distance, PCPrior
 from pymc_pcprior.priors.student_kld import student_distance
 
@@ -63,7 +63,7 @@ class PCStudentDF(PCPrior):
     def derived(self, nu: TensorVariable) -> dict[str, TensorVariable]:
         return {"1/{}": 1 / nu}
 
-    def remark(self, draws: NDArray[np.float64]) -> str:
+    def remark(self, draws: Floats) -> str:
         if np.mean(draws < 2.5) < 0.25:
             return ""
         return "piles up at 2: the data want heavier tails than this prior allows"

@@ -16,9 +16,9 @@ The textbook formula subtracts terms of order :math:`\log\nu` to leave one of or
 import numpy as np
 import pytensor.tensor as pt
 from numpy.polynomial import Chebyshev, Polynomial
-from numpy.typing import NDArray
 from pytensor.tensor import TensorVariable
 
+from pymc_pcprior.floats import Floats
 from pymc_pcprior.graph.derivatives import with_derivatives
 from pymc_pcprior.graph.elementary import polynomial
 from pymc_pcprior.graph.opaque import opaque, staged
@@ -29,7 +29,7 @@ def _remainder_series(power: int, degree: int) -> Chebyshev:
     """The series of R (power 0), or of ``-nu^3 (R / nu^2)'`` (power 1)."""
     nodes, weights = np.polynomial.laguerre.laggauss(60)
 
-    def remainder(w: NDArray[np.float64]) -> NDArray[np.float64]:
+    def remainder(w: Floats) -> Floats:
         nu = 1 / w - 2
         t = nodes / nu[:, None]
         tanh = np.tanh(t / 2)

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from pymc_pcprior.floats import Floats
 from pymc_pcprior.inputs.columns import as_frame, binary_column
 from pymc_pcprior.inputs.design import Columns, check_same_rows, design_matrix
 from pymc_pcprior.inputs.limits import check_count, check_memory
 from pymc_pcprior.inputs.parameters import by_label, covariance, shaped, square
-from pymc_pcprior.kernels.normal import Floats
 from pymc_pcprior.orthant.filtering import approximate_filter, particle_filter
 from pymc_pcprior.orthant.methods import make_settings, solve
 from pymc_pcprior.orthant.state_space import StateSpaceLatent

@@ -7,11 +7,11 @@ import pytensor
 import pytensor.tensor as pt
 from pymc.pytensorf import rvs_in_graph
 
+from pymc_pcprior.floats import Floats
 from pymc_pcprior.graph.numpy_function import NUMPY_MODE
 from pymc_pcprior.inputs.columns import as_frame, binary_column
 from pymc_pcprior.inputs.design import Columns, check_same_rows, design_matrix
 from pymc_pcprior.inputs.limits import check_count, check_memory
-from pymc_pcprior.kernels.normal import Floats
 from pymc_pcprior.orthant.coefficients import Basis, pivoted_root, solve_pivots
 from pymc_pcprior.orthant.linear import LinearLatent
 from pymc_pcprior.orthant.methods import make_settings, solve

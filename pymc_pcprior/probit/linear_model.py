@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pymc_pcprior.floats import Floats
 from pymc_pcprior.inputs.design import Columns, check_same_rows, design_matrix
-from pymc_pcprior.kernels.normal import Floats
 from pymc_pcprior.orthant.coefficients import Coefficients, ConstrainedGaussian, Constraints
 from pymc_pcprior.orthant.evidence import Evidence
 from pymc_pcprior.orthant.methods import solve

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from pymc_pcprior.floats import Floats
 from pymc_pcprior.inputs.columns import class_column
 from pymc_pcprior.inputs.limits import check_memory
 from pymc_pcprior.inputs.parameters import by_label, covariance
-from pymc_pcprior.kernels.normal import Floats
 from pymc_pcprior.orthant.coefficients import Constraints
 from pymc_pcprior.orthant.methods import make_settings
 from pymc_pcprior.probit.linear_model import LinearPosterior, read_design

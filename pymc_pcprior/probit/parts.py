@@ -7,7 +7,7 @@ import numpy as np
 from scipy.linalg import blas
 
 from pymc_pcprior.blas_threads import threads_for
-from pymc_pcprior.kernels.normal import Floats
+from pymc_pcprior.floats import Floats
 from pymc_pcprior.orthant.coefficients import Basis
 from pymc_pcprior.orthant.solution import Solution
 

@@ -11,8 +11,8 @@ import pandas as pd
 from scipy.special import ndtri
 
 from pymc_pcprior.arviz_data import as_chains, to_arviz
+from pymc_pcprior.floats import Floats
 from pymc_pcprior.inputs.limits import check_count, check_memory
-from pymc_pcprior.kernels.normal import Floats
 from pymc_pcprior.orthant.evidence import Evidence
 from pymc_pcprior.probit.parts import Part
 

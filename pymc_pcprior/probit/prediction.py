@@ -5,7 +5,8 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from scipy.stats import qmc
 
-from pymc_pcprior.kernels.normal import Floats, log_cdf_terms
+from pymc_pcprior.floats import Floats
+from pymc_pcprior.kernels.normal import log_cdf_terms
 from pymc_pcprior.kernels.truncated_normal import draws_above
 from pymc_pcprior.probit.parts import LinearPart
 

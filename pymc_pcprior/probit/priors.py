@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from pymc_pcprior.floats import Floats
 from pymc_pcprior.graph.numpy_function import numpy_function
 from pymc_pcprior.inputs.design import constant_columns
 from pymc_pcprior.inputs.parameters import by_label, covariance, shaped
-from pymc_pcprior.kernels.normal import Floats
 from pymc_pcprior.laws.frozen import FrozenLaw
 from pymc_pcprior.likelihoods.skew_normal import SkewNormal
 from pymc_pcprior.orthant.coefficients import ConstrainedGaussian, Constraints

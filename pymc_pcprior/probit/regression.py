@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from pymc_pcprior.floats import Floats
 from pymc_pcprior.inputs.columns import binary_column
-from pymc_pcprior.kernels.normal import Floats
 from pymc_pcprior.orthant.coefficients import Constraints
 from pymc_pcprior.orthant.methods import make_settings
 from pymc_pcprior.probit.linear_model import LinearPosterior, read_design

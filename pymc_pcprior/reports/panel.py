@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from pymc_pcprior.floats import Floats
 from pymc_pcprior.laws.law import Law
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-Map = Callable[[Any], NDArray[np.float64]]
+Map = Callable[[Any], Floats]
 
 
 def new_axes(count: int, given: Any = None) -> NDArray[Any]:
