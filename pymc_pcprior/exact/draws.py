@@ -5,10 +5,12 @@ from functools import partial
 
 import numpy as np
 
+from pymc_pcprior.exact.between import Between
 from pymc_pcprior.exact.likelihood import ShapeLikelihood
 from pymc_pcprior.exact.posterior import ShapePosterior
 from pymc_pcprior.exact.weights import weigh
 from pymc_pcprior.floats import Floats
+from pymc_pcprior.progress import DELAY, progress_bar
 
 _BATCH = 8192
 
@@ -24,7 +26,7 @@ def joint_draws(
     data, errors = likelihood.data, likelihood.errors
     places, _ = likelihood.table()
     levels = np.r_[0, posterior.cdf(errors.shape(places[1:-1])), 1]
-    mixtures, log_ratio = likelihood.mixtures(), likelihood.log_ratio()
+    mixtures, log_ratio = Between(likelihood), likelihood.log_ratio()
 
     def propose(left: int, size: int) -> tuple[Floats, Floats]:
         shape = posterior.ppf(rng.uniform(levels[left], levels[left + 1], size))
@@ -35,8 +37,11 @@ def joint_draws(
         rows = np.column_stack([shape, points.log_precision[offer], points.b[offer]])
         return rows, log_weights[offer] - log_ratio(u) if data.dimension else np.zeros(size)
 
-    shares = enumerate(rng.multinomial(count, np.diff(levels)))
-    rows = [_by_rejection(partial(propose, left), wanted, rng) for left, wanted in shares if wanted]
+    rows, shares = [], rng.multinomial(count, np.diff(levels))
+    with progress_bar("Drawing", count, delay=DELAY) as advance:
+        for left in np.flatnonzero(shares).tolist():
+            rows.append(_by_rejection(partial(propose, left), shares[left], rng))
+            advance(shares[left])
     shape, log_precision, *b = rng.permutation(np.concatenate(rows)).T
     shift = data.sign * data.unit * np.reshape(b, (data.p, count)).T @ data.to_coefficients.T
     return shape, data.coefficients + shift, data.unit * np.exp(-log_precision)

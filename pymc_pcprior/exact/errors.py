@@ -17,6 +17,8 @@ class ErrorLaw(Protocol):
     parameter: str
     #: Whether the log-likelihood has a single mode in the location and scale.
     log_concave: bool
+    #: Whether a large shape cuts off the errors on one side.
+    has_walls: bool
 
     def shape(self, u: Floats) -> Floats:
         """The shape at a coordinate."""
@@ -38,7 +40,7 @@ class ErrorLaw(Protocol):
 
 
 class SkewErrors:
-    name, parameter, log_concave = "skew-normal", "alpha", True
+    name, parameter, log_concave, has_walls = "skew-normal", "alpha", True, True
 
     def shape(self, u: Floats) -> Floats:
         return np.sinh(u)
@@ -64,7 +66,7 @@ class SkewErrors:
 
 
 class StudentErrors:
-    name, parameter, log_concave = "Student t", "nu", False
+    name, parameter, log_concave, has_walls = "Student t", "nu", False, False
 
     def __init__(self, lowest: float) -> None:
         self.lowest = lowest

@@ -6,8 +6,9 @@ import numpy as np
 from scipy import stats
 
 from pymc_pcprior.exact.errors import SkewErrors, StudentErrors
+from pymc_pcprior.exact.grid import ShapePrior
 from pymc_pcprior.exact.likelihood import ShapeLikelihood
-from pymc_pcprior.exact.posterior import ShapePosterior, ShapePrior
+from pymc_pcprior.exact.posterior import ShapePosterior
 from pymc_pcprior.exact.regression import Regression
 from pymc_pcprior.exact.result import ShapeFit
 from pymc_pcprior.likelihoods.skew_normal import SkewNormal

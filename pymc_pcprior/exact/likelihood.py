@@ -1,8 +1,9 @@
 """The likelihood of the shape alone, with location and scale integrated out."""
 
 from collections.abc import Callable
+from copy import copy
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.interpolate import make_interp_spline
@@ -11,10 +12,15 @@ from pymc_pcprior.exact.errors import ErrorLaw
 from pymc_pcprior.exact.modes import Mode, find_mode, rival_modes
 from pymc_pcprior.exact.proposal import REPLICATES, Points, Proposal, normal_points, rule_bias
 from pymc_pcprior.exact.regression import Regression
-from pymc_pcprior.exact.weights import weigh
+from pymc_pcprior.exact.walls import WallProposal
+from pymc_pcprior.exact.weights import normal_rows, weigh
 from pymc_pcprior.floats import Floats
 
 _FIRST_COUNT = 64
+#: The most points, and likelihood terms (half a second's worth), for one node.
+_MAX_POINTS, _MAX_TERMS = 2**17, 2**28
+#: With fewer columns, quasi-random points under an adapted proposal are the more precise.
+_WALLED_COLUMNS = 4
 
 
 @dataclass(frozen=True)
@@ -28,6 +34,10 @@ class Node:
     #: Points in each copy.
     count: int = 0
     efficiency: float = 1.0
+    #: The work for one point, in likelihood terms.
+    terms: float = 0.0
+    #: If set, it proposes in place of ``mixture``.
+    walls: WallProposal | None = None
     log_value: float = field(init=False)
     #: Each copy's relative departure from the mean.
     departures: Floats = field(init=False)
@@ -38,6 +48,18 @@ class Node:
         object.__setattr__(self, "log_value", top + np.log(copies.mean()))
         object.__setattr__(self, "departures", copies / copies.mean() - 1)
 
+    @property
+    def can_sharpen(self) -> bool:
+        """Whether four times the points are affordable."""
+        points = 4 * REPLICATES * self.count
+        return points <= _MAX_POINTS and points * self.terms <= _MAX_TERMS
+
+
+class _Trial(NamedTuple):
+    node: Node
+    points: Points
+    weights: Floats
+
 
 class ShapeLikelihood:
     """The integrated likelihood at a growing set of nodes, and a spline through them."""
@@ -46,8 +68,6 @@ class ShapeLikelihood:
         self.data, self.errors = data, errors
         #: A node at ``u`` holds the shape ``sign * shape(u)`` of the signed residuals.
         self.sign = sign
-        #: The work done so far, in likelihood terms.
-        self.terms = 0
         paths = [sign * path + 0.0 for path in errors.paths(data.n)]
         self.base = float(paths[0][0])
         least_squares = Mode(np.zeros(data.p), 1.0, np.empty(0), 0.0)
@@ -66,8 +86,8 @@ class ShapeLikelihood:
                 self.sharpen(u)
 
     def copy(self) -> Self:
-        duplicate = object.__new__(type(self))
-        vars(duplicate).update(vars(self), nodes=dict(self.nodes), terms=0)
+        duplicate = copy(self)
+        duplicate.nodes = dict(self.nodes)
         return duplicate
 
     def shape(self, u: float | Floats) -> Floats:
@@ -100,53 +120,74 @@ class ShapeLikelihood:
 
     def sharpen(self, u: float) -> None:
         """Integrate at a node for the first time, or with four times the points."""
-        node = self.nodes[u]
+        node, shape = self.nodes[u], float(self.shape(u))
+        count = 4 * node.count or _FIRST_COUNT
         if not self.data.dimension:
-            self.nodes[u] = replace(node, count=_FIRST_COUNT)
+            self.nodes[u] = replace(node, count=count)
             return
-        best, points, weights = self._integrate(
-            u, node, node.mixture, 4 * node.count or _FIRST_COUNT
-        )
-        if not node.count and best.efficiency < 0.3:
-            borrowed = self._integrate(u, node, self._inner_neighbour(u).mixture, best.count)
-            best, points, weights = max(
-                borrowed,
-                (best, points, weights),
-                key=lambda t: t[0].log_value + np.log(t[0].efficiency),
+        best = self._integrate(u, node, count)
+        if self.errors.has_walls and self.data.p >= _WALLED_COLUMNS and abs(shape) > 1:
+            if not node.walls and best.node.efficiency < 0.8:
+                walls = WallProposal(self.data, shape, node.modes[0].precision)
+                best = self._integrate(u, replace(node, walls=walls), count)
+            self.nodes[u] = best.node
+            return
+        if not node.count and best.node.efficiency < 0.3:
+            borrowed = replace(node, mixture=self._inner_neighbour(u).mixture)
+            best = max(
+                self._integrate(u, borrowed, count),
+                best,
+                key=lambda trial: trial.node.log_value + np.log(trial.node.efficiency),
             )
+        self.nodes[u] = self._adapted(u, best)
+
+    def _adapted(self, u: float, trial: _Trial) -> Node:
+        """Move the proposals towards their weighted points while that pays."""
+        best = trial.node
         for _ in range(4):
-            if best.efficiency > 0.7 / len(node.mixture):
+            if best.efficiency > 0.7 / len(best.mixture):
                 break
             mixture = [
-                proposal.adapted(Points(*(field[k] for field in points)), weights[k])
-                if weights[k].sum() > 1e-6
+                proposal.adapted(Points(b, log_precision), weights)
+                if weights.sum() > 1e-6
                 else proposal
-                for k, proposal in enumerate(best.mixture)
+                for proposal, b, log_precision, weights in zip(
+                    best.mixture, *trial.points, trial.weights, strict=True
+                )
             ]
-            trial, points, weights = self._integrate(u, node, mixture, best.count)
-            gain = trial.efficiency / best.efficiency
+            trial = self._integrate(u, replace(best, mixture=mixture), best.count)
+            gain = trial.node.efficiency / best.efficiency
             if gain > 1 or best.efficiency < 0.05:
-                best = trial
+                best = trial.node
             if gain < 1.2 and best.efficiency >= 0.05:
                 break
-        self.nodes[u] = best
+        return best
 
-    def _integrate(
-        self, u: float, node: Node, mixture: list[Proposal], count: int
-    ) -> tuple[Node, Points, Floats]:
-        normal = normal_points(self.data.dimension, count)
-        points, log_weights = weigh(self.data, self.errors, self.shape(u), mixture, normal)
+    def _integrate(self, u: float, node: Node, count: int) -> _Trial:
+        dimension = self.data.dimension
+        points, log_weights = weigh(
+            self.data,
+            self.errors,
+            self.shape(u),
+            [node.walls] if node.walls else node.mixture,
+            normal_points(dimension, count),
+        )
         top = log_weights.max()
         weights = np.exp(log_weights - top)
         copies = weights.mean(0).reshape(REPLICATES, count).mean(1)
-        copies /= rule_bias(self.data.dimension, count, mixture[0].stretch.item())
-        self.terms += weights.size * (self.data.n + 20 * self.data.dimension)
-        efficiency = weights.mean() ** 2 / np.mean(weights**2)
-        return (
-            Node(node.modes, mixture, top + np.log(copies + 1e-300), count, efficiency),
-            points,
-            weights,
+        if not node.walls:
+            copies /= rule_bias(dimension, count, node.mixture[0].stretch.item())
+        first = Points(points.b[0], points.log_precision[0])
+        rows = np.sum(~normal_rows(self.data, self.errors, self.shape(u), first))
+        node = replace(
+            node,
+            terms=len(weights)
+            * (rows * (1 + dimension / 15) + (100 if node.walls else 25) * dimension),
+            log_copies=top + np.log(copies + 1e-300),
+            count=count,
+            efficiency=weights.mean() ** 2 / np.mean(weights**2),
         )
+        return _Trial(node, points, weights)
 
     def table(self) -> tuple[Floats, list[Node]]:
         """The nodes in order."""
@@ -164,30 +205,3 @@ class ShapeLikelihood:
         return lambda u: (
             50 * np.sinh(spline(u.clip(places[0], places[-1])).clip(-100, 100)) + offset
         )
-
-    def mixtures(self) -> Callable[[Floats, int], list[Proposal]]:
-        """A function that gives proposals for shapes between the node at ``left`` and the next."""
-        places, nodes = self.table()
-        centres = np.array([[*node.modes[0].b, np.log(node.modes[0].precision)] for node in nodes])
-        curve = make_interp_spline(places, centres, k=3)
-
-        def between(u: Floats, left: int) -> list[Proposal]:
-            u = np.clip(u, places[0], places[-1])
-            share = (u - places[left]) / (places[left + 1] - places[left])
-
-            def blend(low: Floats, high: Floats) -> Floats:
-                return low + np.multiply.outer(share, high - low)
-
-            pairs = zip(nodes[left].mixture, nodes[left + 1].mixture, strict=True)
-            mixture = [Proposal(*map(blend, *pair)) for pair in pairs]
-            if len(mixture) > 1:  # Modes that merge make jumps, which a spline cannot follow.
-                return mixture
-            # With much data the centre moves by many widths between nodes, along a curve.
-            bow, [only] = curve(u) - blend(*centres[left : left + 2]), mixture
-            return [
-                only._replace(
-                    b=only.b + bow[:, :-1], log_precision=only.log_precision + bow[:, -1:]
-                )
-            ]
-
-        return between

@@ -35,6 +35,7 @@ class Regression:
             )
 
         self.basis, self.to_coefficients = self._orthonormalise(design)
+        self.row_norms = np.linalg.norm(self.basis, axis=1)
         centred = self.y - self.offset
         self.coefficients = np.zeros(self.p)
         for _ in range(2):  # The second pass removes the rounding that a large mean leaves.

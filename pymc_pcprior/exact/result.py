@@ -12,8 +12,9 @@ from numpy.typing import ArrayLike
 from pymc_pcprior.arviz_data import as_chains, to_arviz
 from pymc_pcprior.exact import plots
 from pymc_pcprior.exact.draws import joint_draws
+from pymc_pcprior.exact.grid import ShapePrior
 from pymc_pcprior.exact.likelihood import ShapeLikelihood
-from pymc_pcprior.exact.posterior import ShapePosterior, ShapePrior
+from pymc_pcprior.exact.posterior import ShapePosterior
 from pymc_pcprior.exact.regression import Regression
 from pymc_pcprior.graph.numpy_function import as_parameter
 from pymc_pcprior.inputs.limits import check_count, check_memory
@@ -110,12 +111,11 @@ class ShapeFit:
         if thetas is None:
             thetas = self.family.frozen().theta * np.geomspace(0.05, 100, 34)
         thetas = np.ravel(thetas).astype(float)
-        values = [
-            self.with_prior(
-                FrozenPCPrior(own.family, {"theta": as_parameter("theta", theta, lower=0)})
-            ).log_bf01
-            for theta in thetas
-        ]
+        fit, values = self, []
+        for theta in as_parameter("theta", thetas, lower=0):
+            # Each fit hands its refinements on to the next.
+            fit = fit.with_prior(FrozenPCPrior(own.family, {"theta": theta}))
+            values.append(fit.log_bf01)
         return pd.Series(values, pd.Index(thetas, name="theta"), name="log_bf01")
 
     def _own_pc_prior(self) -> FrozenPCPrior:

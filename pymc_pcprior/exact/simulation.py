@@ -12,7 +12,7 @@ import pandas as pd
 from scipy import stats
 
 from pymc_pcprior.exact.fits import fit_skew_normal
-from pymc_pcprior.exact.posterior import ShapePrior
+from pymc_pcprior.exact.grid import ShapePrior
 from pymc_pcprior.floats import Floats
 from pymc_pcprior.inputs.limits import check_count
 from pymc_pcprior.priors.jeffreys import JeffreysSkewShape

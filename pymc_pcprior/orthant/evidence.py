@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -10,9 +11,9 @@ from scipy.special import logsumexp
 from pymc_pcprior.diagnostics import pareto_k
 from pymc_pcprior.floats import Floats
 from pymc_pcprior.orthant.ep import Propagated
+from pymc_pcprior.orthant.guided import Guided
 from pymc_pcprior.orthant.hmc import Hamiltonian
 from pymc_pcprior.orthant.latent import Latent
-from pymc_pcprior.orthant.sequential import OrderedFactor, Rules
 from pymc_pcprior.orthant.tilting import Tilting, can_tilt
 from pymc_pcprior.progress import DELAY, progress_bar
 
@@ -71,34 +72,6 @@ class _Sample:
         return self.spread < max_spread and pareto_k(self.log_weights) < 0.5
 
 
-def _guided(latent: Latent, ep: Propagated) -> Callable[..., tuple[Floats, float]]:
-    """Draw each utility from EP's conditional law, with its own site swapped for the truncation."""
-    free = np.maximum(1 - ep.precisions, 1e-12)
-    shifts = ep.shifts / np.sqrt(free)
-    mean = np.sqrt(free) * ep.frame.mean + shifts
-    factor = OrderedFactor(mean, np.sqrt(free)[:, None] * ep.frame.factor(), latent.low_rank)
-    log_mass = ep.frame.log_mass + (np.log(free) + shifts**2).sum() / 2
-    sds, mean, shifts = factor.sds, mean[factor.order], shifts[factor.order]
-    # How much wider a conditional law is without its site.
-    ratio = 1 / np.sqrt(np.maximum(1 - ep.precisions[factor.order] * sds**2, 1e-12))
-    rules = Rules(
-        offset=ratio * (mean / sds - sds * shifts),
-        reach=ratio,
-        gain=ratio,
-        feedback=ratio - 1 / ratio,
-        shift=-sds * shifts,
-        constant=np.log(ratio) - (sds * shifts) ** 2 / 2,
-        linear=-sds * shifts / ratio,
-        quadratic=(1 - ratio**-2) / 2,
-    ).table()
-
-    def weigh(rng: np.random.Generator, resample: bool = False) -> tuple[Floats, float]:
-        log_weights, cost = factor.weigh(rules, 512, rng, resample)
-        return log_weights + log_mass, cost
-
-    return weigh
-
-
 def _annealed(sampler: Hamiltonian, stages: int) -> Weigher:
     """Draw from EP's Gaussian, and move to the posterior in stages (Neal, 2001)."""
     frame = sampler.frame
@@ -140,7 +113,7 @@ def _candidates(
     plain = new_sample(_annealed(sampler, 1), "importance sampling from EP")
     yield plain, 0.15
     if can_tilt(latent):
-        run = _guided(latent, ep)
+        run = partial(Guided(ep.frame, ep.sites, latent.low_rank).log_weights, 512)
         guided = new_sample(run, "EP-guided sequential sampling")
         yield guided, 1.0
         with suppress(FloatingPointError):

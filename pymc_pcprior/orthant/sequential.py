@@ -83,6 +83,11 @@ class OrderedFactor:
                 batch.log_weights[:] = log_mean
         return batch.log_weights, batch.cost
 
+    def propose(self, rules: Floats, count: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
+        """The ``a + t`` of a batch, and its log weights."""
+        batch = _Batch(self, rules, np.zeros(count), rng)
+        return np.concatenate(list(batch)), batch.log_weights
+
     def accept(self, rules: Floats, count: int, rng: np.random.Generator) -> tuple[Floats, float]:
         """The ``a + t`` of the proposals that survive with probability equal to their weight.
 

@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy import stats
+from scipy import special, stats
 
 import pymc_pcprior as pcp
 from tests.exact import brute_force
@@ -72,6 +72,51 @@ def test_regression_matches_a_grid(case):
     beta = fit.sample(20_000, random_seed=1).posterior["beta"].mean(("chain", "draw"))
     assert beta.sel(coefficient="intercept") == pytest.approx(weights.sum((0, 2)) @ a, abs=0.015)
     assert 100 * beta.sel(coefficient="x") == pytest.approx(weights.sum((0, 2)) @ b, abs=0.01)
+
+
+@pytest.mark.parametrize("scale", [None, 1.0])
+def test_one_sided_errors_with_many_columns_match_plain_importance_sampling(scale):
+    rng = np.random.default_rng(0)
+    X = np.column_stack([np.ones(50), rng.normal(size=(50, 4))])
+    y = X.sum(1) - np.abs(rng.normal(size=50))
+    prior = stats.uniform(-40, 37)
+    fit = pcp.fit_skew_normal(y, X, prior, scale=scale)
+    idata = fit.sample(4000, random_seed=1)
+    columns = [idata.posterior["beta"].values.reshape(-1, 5), draws_of(idata, "alpha")]
+    draws = np.column_stack(columns + ([] if scale else [np.log(draws_of(idata, "sigma"))]))
+
+    proposal = stats.multivariate_t(draws.mean(0), np.cov(draws.T), df=6, seed=1)
+    points = proposal.rvs(200_000)
+    log_sigma = np.zeros(len(points)) if scale else points[:, 6]
+    z = (y - points[:, :5] @ X.T) / np.exp(log_sigma)[:, None]
+    log_weights = brute_force.skew_log_pdf(z, points[:, 5:6]).sum(1) - 50 * log_sigma
+    log_weights += prior.logpdf(points[:, 5]) - proposal.logpdf(points)
+    skewed = special.logsumexp(log_weights) - np.log(len(points))
+    [squares] = np.linalg.lstsq(X, y)[1]
+    normal = (
+        -squares / 2 if scale else special.gammaln(22.5) - 22.5 * np.log(squares / 2) - np.log(2)
+    )
+    normal -= 22.5 * np.log(2 * np.pi) + np.linalg.slogdet(X.T @ X)[1] / 2
+    assert fit.error < 0.005
+    assert fit.log_bf01 == pytest.approx(normal - skewed, abs=0.02)
+    weights = special.softmax(log_weights)
+    sds = np.sqrt(weights @ (points - weights @ points) ** 2)
+    np.testing.assert_allclose((draws.mean(0) - weights @ points) / sds, 0, atol=0.06)
+    np.testing.assert_allclose(draws.std(0), sds, rtol=0.06)
+
+
+def test_long_one_sided_sample_matches_a_grid():
+    y, prior = stats.halfnorm.rvs(size=1200, random_state=0), stats.uniform(30, 90)
+    locations = np.linspace(-0.06, 0.06, 100)[:, None]
+    shapes = prior.ppf((np.polynomial.legendre.leggauss(20)[0] + 1) / 2)
+    skewed = brute_force.on_grid(brute_force.skew_log_pdf, shapes, y, locations, np.zeros(1))[
+        ..., 0
+    ]
+    weights = np.polynomial.legendre.leggauss(20)[1][:, None] / 2 * 0.12 / 99
+    normal = stats.norm.logpdf(y - y.mean()).sum() + np.log(2 * np.pi / y.size) / 2
+    assert pcp.fit_skew_normal(y, prior=prior, scale=1).log_bf01 == pytest.approx(
+        normal - special.logsumexp(skewed, b=weights), abs=2e-3
+    )
 
 
 def test_both_modes_of_a_robust_regression_count():

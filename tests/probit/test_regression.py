@@ -1,5 +1,6 @@
 import pickle
 import tracemalloc
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -14,6 +15,7 @@ from threadpoolctl import threadpool_limits
 import pymc_pcprior as pcp
 from pymc_pcprior import probit
 from pymc_pcprior.orthant import evidence
+from pymc_pcprior.orthant.guided import Guided
 from tests.helpers import assert_close, evaluate
 from tests.probit.reference import Weighted, by_rejection, on_plane, simulate
 
@@ -153,7 +155,9 @@ def test_every_evidence_estimator_is_unbiased():
     rng, sampler = np.random.default_rng(1), evidence.Hamiltonian(solution.latent, solution.ep)
     sampler.tune(16, rng, 64)
     guided, tilting = (
-        evidence._guided(solution.latent, solution.ep),
+        partial(
+            Guided(solution.ep.frame, solution.ep.sites, solution.latent.low_rank).log_weights, 512
+        ),
         evidence.Tilting(solution.latent),
     )
     weighers = [
