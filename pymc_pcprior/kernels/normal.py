@@ -17,6 +17,13 @@ def scaled_tail(t: float) -> float:
 
 
 @scalar
+def cdf(x: float) -> float:
+    """``Phi(x)``, which stops falling near 1e-100."""
+    tail = scaled_tail(abs(x)) * exp(-x * x / 2)
+    return tail if x < 0 else 1 - tail
+
+
+@scalar
 def log_cdf_and_hazard(x: float) -> tuple[float, float]:
     """``log Phi(x)`` and its derivative ``phi(x) / Phi(x)``."""
     tail, exponent = scaled_tail(abs(x)), x * x / 2

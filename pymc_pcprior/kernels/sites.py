@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from pymc_pcprior.floats import Floats
-from pymc_pcprior.kernels.elementary import kernel, log, scalar
+from pymc_pcprior.kernels.elementary import exp, kernel, log, scalar
 from pymc_pcprior.kernels.normal import bend, log_cdf_and_hazard
 
 
@@ -79,6 +79,13 @@ def widened_sites(f: Floats, widths: Floats, margins: Floats) -> tuple[float, Fl
     return values.sum(), slopes, curvatures
 
 
+@scalar
+def _log_ratio(f: float, precision: float, shift: float) -> tuple[float, float]:
+    """The log-ratio of a true site to its stand-in, and its derivative."""
+    log_mass, hazard = log_cdf_and_hazard(f)
+    return log_mass + f * (precision * f / 2 - shift), hazard + precision * f - shift
+
+
 @kernel
 def remainder(deviations: Floats, means: Floats, precisions: Floats, shifts: Floats) -> Floats:
     """The log-ratio of the true sites to their stand-ins, for each column of ``deviations``.
@@ -89,8 +96,37 @@ def remainder(deviations: Floats, means: Floats, precisions: Floats, shifts: Flo
     for i in range(len(deviations)):
         row, mean, precision, shift = deviations[i], means[i], precisions[i], shifts[i]
         for j in range(row.size):
-            f = mean + row[j]
-            log_mass, hazard = log_cdf_and_hazard(f)
-            totals[j] += log_mass + f * (precision * f / 2 - shift)
-            row[j] = hazard + precision * f - shift
+            value, row[j] = _log_ratio(mean + row[j], precision, shift)
+            totals[j] += value
     return totals
+
+
+@kernel
+def averaged_remainder(
+    means: Floats,
+    precisions: Floats,
+    shifts: Floats,
+    spread: Floats,
+    nodes: Floats,
+    log_weights: Floats,
+) -> float:
+    """The same, with block ``b``'s ratio averaged over the deviations ``spread[b] @ nodes[b]``."""
+    blocks, size, width = spread.shape
+    total, f, sums = 0.0, np.empty(nodes.shape[2]), np.empty(nodes.shape[2])
+    for b in range(blocks):
+        for j in range(f.size):
+            sums[j] = log_weights[b, j]
+        for site in range(b * size, (b + 1) * size):
+            f[:] = means[site]
+            for k in range(width):
+                loading = spread[b, site - b * size, k]
+                for j in range(f.size):
+                    f[j] += loading * nodes[b, k, j]
+            precision, shift = precisions[site], shifts[site]
+            for j in range(f.size):
+                sums[j] += _log_ratio(f[j], precision, shift)[0]
+        top, mass = sums.max(), 0.0
+        for j in range(f.size):
+            mass += exp(sums[j] - top)
+        total += top + log(mass)
+    return total

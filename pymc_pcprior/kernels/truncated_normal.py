@@ -20,12 +20,26 @@ _QUANTILE_SERIES = tuple(
 
 
 @scalar
+def _rough_quantile(log_tail: float) -> float:
+    """The point with this log-probability, of at most ``log(1/2)``, above it."""
+    root = math.sqrt(-2 * log_tail)
+    return root - horner(max(1 / math.sqrt(root), 0.02), _QUANTILE_SERIES) * min(1.0, 2500 / root)
+
+
+@scalar
+def quantile_above(mass: float, level: float) -> float:
+    """A quantile, good to 1e-6, of a standard normal that is cut to its top ``mass``."""
+    tail = mass * (1 - level)
+    t = _rough_quantile(log(max(min(tail, 1 - tail), 1e-300)))
+    return t if tail < 0.5 else -t
+
+
+@scalar
 def _upper_quantile(log_tail: float) -> float:
     upper = log_tail < -math.log(2)
     other = log(max(1 - exp(log_tail), 1e-17))
     level = log_tail if upper else other
-    root = math.sqrt(-2 * level)
-    t = root - horner(max(1 / math.sqrt(root), 0.02), _QUANTILE_SERIES) * min(1.0, 2500 / root)
+    t = _rough_quantile(level)
     tail = scaled_tail(t)
     t += (log(tail) - t * t / 2 - level) * tail * SQRT_2PI  # One Newton step gives 1e-12.
     return t if upper else -t

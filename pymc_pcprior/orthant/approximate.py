@@ -1,7 +1,5 @@
 """EP and the two variational fits, as solutions."""
 
-from functools import cached_property
-
 import numpy as np
 
 from pymc_pcprior.floats import Floats
@@ -68,7 +66,7 @@ class PartiallyFactorisedSolution(Solution):
         super().__init__(latent, settings)
         self.frame = latent.given_utilities
         self._widths = 1 / np.sqrt(np.maximum(1 - self.frame.variances(), 1e-15))
-        self._margins, self._mean = _optimise(self, self._widths)
+        self._margins, self.mean = _optimise(self, self._widths)
 
     def new_centres(self, count: int, rng: np.random.Generator, *, reuse: bool = False) -> Floats:
         batch = max(2**21 // self.latent.size, 1)
@@ -80,9 +78,8 @@ class PartiallyFactorisedSolution(Solution):
             )
         return np.hstack(parts)
 
-    @cached_property
-    def centre_moments(self) -> tuple[Floats, Floats]:
+    def spread(self, which: slice = slice(None)) -> Floats:
         if not isinstance(self.frame, LinearFrame):
-            return self._mean, super().centre_moments[1]
+            return super().spread(which)
         sds = self._widths * np.sqrt(1 - log_cdf_terms(self._margins)[2])
-        return self._mean, self.frame.state_root @ (self.frame.loadings.T * sds)
+        return self.frame.state_root[which] @ (self.frame.loadings.T * sds)

@@ -45,61 +45,57 @@ class ChainSolution(Solution):
     ) -> None:
         super().__init__(latent, settings, ep)
         self.method, self.frame, self.noisy = sampler.name, sampler.frame, sampler.noisy
-        self._sampler, self._position, self._thin, self._handed_out = sampler, position, 1, 0
+        self._sampler, self._thin, self._handed_out = sampler, 1, 0
         length = max(-(-settings.draws // CHAINS), _MIN_LENGTH)
         advice = "Ask for fewer draws, or use method='ep'."
-        check_memory(3 * self.frame.state_mean.size * CHAINS * length, "chains", advice)
-        rng = settings.generator("chains")
+        size = self.frame.state_mean.size
+        check_memory(1.3 * size * CHAINS * length, "chains", advice)
+        rng, kept = settings.generator("chains"), np.empty((length, CHAINS, size))
         if warm_up:
-            self._position, _ = self._run(self._position, length // 2, rng)
-        self._position, kept = self._run(self._position, length, rng)
+            position = self._run(position, kept[: length // 2], rng)
+        position = self._run(position, kept, rng)
         # An R-hat of 1.01 is what nearly independent draws give at the default length.
         r_hat_limit = 1 + max(0.01, 2.5 / length)
         while True:
-            r_hat, ess = r_hat_and_ess(self._probes(kept))
+            r_hat, ess = r_hat_and_ess(_probes(kept))
             self.converged = r_hat < r_hat_limit and ess > CHAINS * length / 4
-            if (
-                self.converged
-                or 2 * self._thin * CHAINS * length * sampler.cost > settings.max_seconds
-            ):
+            doubled_cost = 2 * self._thin * CHAINS * length * sampler.cost
+            if self.converged or doubled_cost > settings.max_seconds:
                 break
-            self._position, more = self._run(self._position, length, rng)
-            kept, self._thin = (
-                np.concatenate([kept, more], axis=2)[..., 1::2].copy(),
-                2 * self._thin,
-            )
-        self._kept, self.centres = kept, kept.reshape(len(kept), -1)
-        self._latest = self._position
+            for new, old in enumerate(range(1 + length % 2, length, 2)):
+                kept[new] = kept[old]
+            self._thin *= 2
+            position = self._run(position, kept[length // 2 :], rng)
+        self._kept, self.centres = kept, kept.reshape(-1, size).T
+        self._position = self._latest = position
         self.diagnostics = {"r_hat": r_hat, "ess": ess, "thinning": self._thin}
 
-    @staticmethod
-    def _probes(kept: Floats) -> Floats:
-        """Some coordinates of the state, its distance from the mean, and their spreads."""
-        chosen = kept[np.unique(np.linspace(0, len(kept) - 1, _PROBES).astype(int))]
-        chosen = (chosen - chosen.mean((1, 2), keepdims=True)) / (
-            chosen.std((1, 2), keepdims=True) + 1e-300
-        )
-        radius = np.einsum("ijk,ijk->jk", kept, kept)
-        return np.concatenate([chosen, np.abs(chosen[::4]), np.sqrt(radius)[None]])
-
-    def _run(self, position: Any, length: int, rng: np.random.Generator) -> tuple[Any, Floats]:
-        """The last position, and centres with axes (state, chain, draw)."""
-        kept = np.empty((length, self.frame.state_mean.size, CHAINS))
-        with progress_bar(
-            f"Sampling ({self.method})", length, show=self.settings.progressbar, delay=DELAY
-        ) as advance:
+    def _run(self, position: Any, kept: Floats, rng: np.random.Generator) -> Any:
+        """Fill ``kept``, whose axes are (draw, chain, state), and return the last position."""
+        label, show = f"Sampling ({self.method})", self.settings.progressbar
+        with progress_bar(label, len(kept), show=show, delay=DELAY) as advance:
             for draw in kept:
                 for _ in range(self._thin):
                     position = self._sampler.advance(position, rng)
-                draw[:] = self._sampler.centres(position)
+                draw[:] = self._sampler.centres(position).T
                 advance(1)
-        return position, np.ascontiguousarray(kept.transpose(1, 2, 0))
+        return position
 
     def new_centres(self, count: int, rng: np.random.Generator, *, reuse: bool = False) -> Floats:
         length = -(-count // CHAINS)
-        stored = self._kept[..., self._handed_out : self._handed_out + length * reuse]
-        start = self._latest if reuse else self._position
-        position, more = self._run(start, length - stored.shape[2], rng)
+        stored = self._kept[self._handed_out : self._handed_out + length * reuse]
+        by_chain = np.empty((CHAINS, length, stored.shape[2]))
+        draws = by_chain.swapaxes(0, 1)
+        draws[: len(stored)] = stored
+        position = self._run(self._latest if reuse else self._position, draws[len(stored) :], rng)
         if reuse:
-            self._latest, self._handed_out = position, self._handed_out + stored.shape[2]
-        return np.concatenate([stored, more], axis=2).reshape(len(stored), -1)[:, :count]
+            self._latest, self._handed_out = position, self._handed_out + len(stored)
+        return by_chain.reshape(CHAINS * length, -1)[:count].T
+
+
+def _probes(kept: Floats) -> Floats:
+    """Some coordinates of the state, its length, and their spreads. Axes: (probe, chain, draw)."""
+    chosen = kept[..., np.unique(np.linspace(0, kept.shape[2] - 1, _PROBES).astype(int))]
+    chosen = (chosen - chosen.mean((0, 1))) / (chosen.std((0, 1)) + 1e-300)
+    radius = np.sqrt(np.vecdot(kept, kept))
+    return np.ascontiguousarray(np.dstack([chosen, np.abs(chosen[..., ::4]), radius]).T)

@@ -1,7 +1,8 @@
 """Gaussian coefficients under linear constraints, reduced to at most one dimension for each row."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -73,12 +74,17 @@ def pivoted_root(gram: Floats) -> tuple[Floats, Any]:
     return root, order[:rank] - 1
 
 
-def solve_pivots(root: Floats, pivots: Any, rows: Floats) -> Floats:
-    """``rows @ inv(root[pivots]).T``, which overwrites ``rows``."""
-    if not pivots.size:
+def pivot_solver(root: Floats, pivots: Any) -> Callable[[Floats], Floats]:
+    """The map from ``rows`` to ``rows @ inv(root[pivots]).T``, which overwrites them."""
+    return partial(
+        _times_transpose, lapack.dtrtri(root[pivots], lower=True)[0] if pivots.size else None
+    )
+
+
+def _times_transpose(lower: Floats | None, rows: Floats) -> Floats:
+    if lower is None:
         return np.zeros((len(rows), 1))
-    inverse = lapack.dtrtri(root[pivots], lower=True)[0]
-    return blas.dtrmm(1.0, inverse, rows, side=1, lower=True, trans_a=True, overwrite_b=True)
+    return blas.dtrmm(1.0, lower, rows, side=1, lower=True, trans_a=True, overwrite_b=True)
 
 
 class Basis:
@@ -122,7 +128,7 @@ class Coefficients(Basis):
         elif p > n:
             with threads_for(n):
                 root, pivots = pivoted_root(matrix @ matrix.T)
-                self._span, matrix = solve_pivots(root, pivots, matrix[pivots].T), root
+                self._span, matrix = pivot_solver(root, pivots)(matrix[pivots].T), root
         self._partial = self._span is not None and p > self._span.shape[1]
         self.latent = LinearLatent(means, matrix, noise)
 

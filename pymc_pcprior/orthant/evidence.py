@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -10,10 +11,12 @@ from scipy.special import logsumexp
 
 from pymc_pcprior.diagnostics import pareto_k
 from pymc_pcprior.floats import Floats
+from pymc_pcprior.orthant.blockwise import blockwise_log_weights
 from pymc_pcprior.orthant.ep import Propagated
 from pymc_pcprior.orthant.guided import Guided
 from pymc_pcprior.orthant.hmc import Hamiltonian
 from pymc_pcprior.orthant.latent import Latent
+from pymc_pcprior.orthant.linear import LinearFrame
 from pymc_pcprior.orthant.tilting import Tilting, can_tilt
 from pymc_pcprior.progress import DELAY, progress_bar
 
@@ -72,10 +75,18 @@ class _Sample:
         return self.spread < max_spread and pareto_k(self.log_weights) < 0.5
 
 
+#: Takes a first sample from a weigher, under the name of its kind.
+Pilot = Callable[[Weigher, str], _Sample]
+#: Pilot samples, each with the spread that its weights may have.
+Candidates = Iterator[tuple[_Sample, float]]
+
+
 def _annealed(sampler: Hamiltonian, stages: int) -> Weigher:
     """Draw from EP's Gaussian, and move to the posterior in stages (Neal, 2001)."""
     frame = sampler.frame
     count = int(np.clip(2**19 // max(frame.width, frame.mean.size), 16, 256))
+    if count * stages * sampler.cost > 0.2:  # One batch should not be more than is needed.
+        count = min(count, _FEWEST)
     heats = np.linspace(0, 1, stages + 1) ** 2
 
     def weigh(rng: np.random.Generator) -> tuple[Floats, float]:
@@ -102,33 +113,44 @@ def _islands(run: Callable[..., tuple[Floats, float]]) -> Weigher:
     return weigh
 
 
+def _sequential(latent: Latent, ep: Propagated, pilot: Pilot) -> Candidates:
+    if not can_tilt(latent):
+        return
+    run = partial(Guided(ep.frame, ep.sites, latent.low_rank).log_weights, 512)
+    guided = pilot(run, "EP-guided sequential sampling")
+    yield guided, 1.0
+    with suppress(FloatingPointError):
+        tilting = Tilting(latent)
+        tilted = pilot(partial(tilting.log_weights, 512), "minimax tilting")
+        tilted.log_bound = tilting.log_bound
+        yield tilted, 1.5
+    # Resampling cures a moderate variance that builds up over many sites, but not one heavy tail.
+    if 1 < guided.log_weights.std() < 6:
+        yield pilot(_islands(run), "EP-guided sequential Monte Carlo"), 0.7
+
+
+def _blockwise(ep: Propagated, pilot: Pilot) -> Candidates:
+    if isinstance(ep.frame, LinearFrame) and ep.frame.local:
+        for points in (24, 96, 384):
+            weigher = partial(blockwise_log_weights, ep.frame, ep.sites, points)
+            yield pilot(weigher, "importance sampling from EP, block by block"), 0.7
+
+
 def _candidates(
-    latent: Latent,
-    ep: Propagated,
-    rng: np.random.Generator,
-    new_sample: Callable[[Weigher, str], _Sample],
-) -> Iterator[tuple[_Sample, float]]:
-    """Pilot samples from the cheapest proposal to the most robust, each with the spread it may have."""
+    latent: Latent, ep: Propagated, rng: np.random.Generator, pilot: Pilot
+) -> Candidates:
+    """From the cheapest proposal to the most robust."""
     sampler = Hamiltonian(latent, ep)
-    plain = new_sample(_annealed(sampler, 1), "importance sampling from EP")
+    plain = pilot(_annealed(sampler, 1), "importance sampling from EP")
     yield plain, 0.15
-    if can_tilt(latent):
-        run = partial(Guided(ep.frame, ep.sites, latent.low_rank).log_weights, 512)
-        guided = new_sample(run, "EP-guided sequential sampling")
-        yield guided, 1.0
-        with suppress(FloatingPointError):
-            tilting = Tilting(latent)
-            tilted = new_sample(lambda rng: tilting.log_weights(512, rng), "minimax tilting")
-            tilted.log_bound = tilting.log_bound
-            yield tilted, 1.5
-        # Resampling cures variance that builds up over many sites, but not one heavy tail.
-        if guided.log_weights.std() > 1:
-            yield new_sample(_islands(run), "EP-guided sequential Monte Carlo"), 0.7
+    # The sequential proposals are the more precise, but with many sites they are slow to set up.
+    middle = [_sequential(latent, ep, pilot), _blockwise(ep, pilot)]
+    yield from chain(*(middle if latent.size <= 1000 else middle[::-1]))
     yield plain, 0.5
     sampler.tune(16, rng, max_steps=64)
     stages = 4
     while _FEWEST * stages * sampler.cost < _MAX_ANNEALING_COST:
-        annealed = new_sample(_annealed(sampler, stages), "annealed importance sampling")
+        annealed = pilot(_annealed(sampler, stages), "annealed importance sampling")
         yield annealed, 1.0
         stages = int(stages * np.clip(2.5 * annealed.log_weights.var(), 2, 8))
 
@@ -149,10 +171,10 @@ def estimate_evidence(
     """
     with progress_bar("Evidence", None, show=show_progress, delay=DELAY) as advance:
 
-        def new_sample(weigher: Weigher, kind: str) -> _Sample:
+        def pilot(weigher: Weigher, kind: str) -> _Sample:
             return _Sample(weigher, rng, kind, advance).grow(_PILOT, budget / 4)
 
-        for sample, max_spread in _candidates(latent, ep, rng, new_sample):
+        for sample, max_spread in _candidates(latent, ep, rng, pilot):
             if sample.is_tame(max_spread):
                 sample.grow(max((sample.spread / target) ** 2, 4 * _PILOT), budget)
                 if sample.is_tame(max_spread):

@@ -51,12 +51,14 @@ class ExactSolution(Solution):
         self.cost = self._tilting.proposal_cost() / self._acceptance
         self.frame, self.diagnostics = latent.given_utilities, {"acceptance": self._acceptance}
 
-    def check_cost(self, count: int) -> None:
-        """Refuse draws that are forecast to take too long."""
-        if count * self.cost > self.settings.max_seconds:
+    def check_cost(self, count: int, acceptance: float | None = None) -> None:
+        """Refuse draws that would take too long, at the forecast acceptance rate or at this one."""
+        acceptance = acceptance or self._acceptance
+        seconds = count * self.cost * self._acceptance / acceptance
+        if seconds > self.settings.max_seconds:
             raise TooCostlyError(
-                f"{count} exact draws would take about {_duration(count * self.cost)}, because only "
-                f"{self._acceptance:.1e} of the proposals are accepted; max_seconds is "
+                f"{count} exact draws would take about {_duration(seconds)}, because only "
+                f"{acceptance:.1e} of the proposals are accepted; max_seconds is "
                 f"{self.settings.max_seconds:g}. {_ALTERNATIVE}"
             )
 
@@ -65,21 +67,14 @@ class ExactSolution(Solution):
         size = int(min(self._tilting.factor.batch_size, 1.15 * count / self._acceptance + 16))
         parts, accepted, proposed = [], 0, 0
         batches = self._tilting.batches(size, rng, threaded=count * self.cost > 0.1)
-        with (
-            progress_bar(
-                "Exact draws", count, show=self.settings.progressbar, delay=DELAY
-            ) as advance,
-            closing(batches),
-        ):
+        bar = progress_bar("Exact draws", count, show=self.settings.progressbar, delay=DELAY)
+        with bar as advance, closing(batches):
             while accepted < count:
+                # The forecast rests on EP, and may prove too hopeful.
+                self.check_cost(count, 2 * (accepted + 10) / (proposed + 1))
                 utilities = next(batches)[:, : count - accepted]
                 accepted, proposed = accepted + utilities.shape[1], proposed + size
                 if utilities.size:
                     parts.append(self.latent.centres(utilities))
                 advance(utilities.shape[1])
-                # The forecast rests on EP. If it proves far too hopeful, revise it and check again.
-                seen = (accepted + 10) / proposed
-                if self._acceptance > 2 * seen:
-                    self.cost, self._acceptance = self.cost * self._acceptance / seen, seen
-                    self.check_cost(count)
         return np.hstack(parts)

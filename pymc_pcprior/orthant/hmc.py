@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pymc_pcprior.floats import Floats
+from pymc_pcprior.kernels.leapfrog import gaussian_energy, kick_and_rotate
 from pymc_pcprior.kernels.sites import remainder
 from pymc_pcprior.orthant.ep import Propagated
 from pymc_pcprior.orthant.latent import Latent
@@ -48,27 +49,20 @@ class Hamiltonian:
         """One update that keeps ``Gaussian * ratio^heat`` invariant, and its acceptance probabilities."""
         # A quarter turn is independent under the Gaussian. Jitter breaks resonances.
         angle = np.pi / 2 * rng.uniform(0.75, 1.25) / self.steps
-        cosine, sine, kick = np.cos(angle), np.sin(angle), heat * angle / 2
+        kick, point, momentum = heat * angle / 2, start, rng.standard_normal(start.w.shape)
 
-        def energy(point: Position, momentum: Floats) -> Floats:
-            squares = np.einsum("ij,ij->j", point.w, point.w) + np.einsum(
-                "ij,ij->j", momentum, momentum
-            )
-            return squares / 2 - heat * point.log_ratio
+        def energy(point: Position, kick: float) -> Floats:
+            return gaussian_energy(point.w, momentum, point.gradient, kick) - heat * point.log_ratio
 
-        point, momentum = start, rng.standard_normal(start.w.shape)
-        before = energy(point, momentum)
+        before = energy(point, 0.0)
         with np.errstate(all="ignore"):  # An unstable trajectory is simply rejected.
-            for step in range(self.steps):
-                momentum += (2 * kick if step else kick) * point.gradient
-                w, momentum = cosine * point.w + sine * momentum, cosine * momentum - sine * point.w
-                point = self.at(w)
-            chance = np.exp(np.minimum(before - energy(point, momentum + kick * point.gradient), 0))
-        chance = np.where(np.isnan(chance), 0, chance)
-        accepted = rng.random(chance.size) < chance
-        return Position(
-            *(np.where(accepted, new, old) for new, old in zip(point, start, strict=True))
-        ), chance
+            for size in [kick, *[2 * kick] * (self.steps - 1)]:
+                point = self.at(kick_and_rotate(point.w, momentum, point.gradient, size, angle))
+            chance = np.nan_to_num(np.exp(np.minimum(before - energy(point, kick), 0)))
+        rejected = np.flatnonzero(rng.random(chance.size) >= chance)
+        for new, old in zip(point, start, strict=True):
+            new[..., rejected] = old[..., rejected]
+        return point, chance
 
     def tune(self, chains: int, rng: np.random.Generator, max_steps: int) -> Position | None:
         """Warm up, and set the number of steps. Give up if ``max_steps`` are too few."""

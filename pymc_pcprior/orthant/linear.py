@@ -77,7 +77,7 @@ class LinearFrame(Frame):
         matrix, rank = latent.matrix, latent.matrix.shape[1]
         scores = shifts - precisions * latent.mean
         self.mean, self._matrix = latent.mean.copy(), matrix.copy() if latent.local else matrix
-        self._local: list[tuple[slice, slice, Floats]] = []
+        self.local: list[tuple[slice, slice, Floats]] = []
         self.width, log_determinant = rank, 0.0
         for rows, loadings in latent.local:  # Integrate each block's own variables out.
             weighted = loadings * precisions[rows].reshape(len(loadings), -1, 1)
@@ -88,7 +88,7 @@ class LinearFrame(Frame):
             self._matrix[rows] -= _by_block(cov, precisions[rows, None] * matrix[rows])
             self.mean[rows] += _by_block(cov, scores[rows])
             own = slice(self.width, self.width + len(spread) * spread.shape[2])
-            self._local.append((rows, own, spread))
+            self.local.append((rows, own, spread))
             self.width = own.stop
 
         precision = np.eye(rank, order="F")
@@ -119,7 +119,7 @@ class LinearFrame(Frame):
     def local_variances(self) -> Floats:
         """The variances of the sites if the state were known."""
         result = np.zeros(self.mean.size)
-        for rows, _, spread in self._local:
+        for rows, _, spread in self.local:
             result[rows] = (spread**2).sum(2).ravel()
         return result
 
@@ -132,12 +132,12 @@ class LinearFrame(Frame):
 
     def project(self, w: Floats) -> Floats:
         deviations = self.loadings @ w[: len(self.state_root)]
-        for rows, own, spread in self._local:
+        for rows, own, spread in self.local:
             deviations[rows] += _by_block(spread, w[own])
         return deviations
 
     def pull(self, weights: Floats) -> Floats:
-        local = (_by_block(spread.mT, weights[rows]) for rows, _, spread in self._local)
+        local = (_by_block(spread.mT, weights[rows]) for rows, _, spread in self.local)
         return np.concatenate([self.loadings.T @ weights, *local])
 
     def state_deviation(self, w: Floats) -> Floats:
@@ -147,4 +147,4 @@ class LinearFrame(Frame):
         return self.state_root @ rng.standard_normal((len(self.state_root), count))
 
     def factor(self) -> Floats:
-        return super().factor() if self._local else self.loadings
+        return super().factor() if self.local else self.loadings

@@ -77,10 +77,13 @@ class Solution:
         return centres + self.frame.state_noise(centres.shape[1], rng) if self.noisy else centres
 
     @cached_property
-    def centre_moments(self) -> tuple[Floats, Floats]:
-        """The mean of the centres, and a matrix ``D`` for which ``D D'`` is their covariance."""
-        mean = self.centres.mean(1)
-        return mean, (self.centres - mean[:, None]) / np.sqrt(self.centres.shape[1])
+    def mean(self) -> Floats:
+        """The mean of the state."""
+        return self.centres.mean(1)
+
+    def spread(self, which: slice = slice(None)) -> Floats:
+        """Rows of a matrix ``D`` for which ``D D'`` is the covariance of the centres."""
+        return (self.centres[which] - self.mean[which, None]) / np.sqrt(self.centres.shape[1])
 
     @cached_property
     def mode(self) -> Floats:

@@ -37,11 +37,10 @@ class _Series(Part):
 
     @cached_property
     def variances(self) -> Floats:
-        spread = self.solution.centre_moments[1]
-        return (
-            np.vecdot(spread, spread)
-            + np.diagonal(self.noise_covariances, axis1=1, axis2=2).ravel()
-        )
+        # In stretches, so that the draws of a long series are never copied whole.
+        stretches = (slice(start, start + 256) for start in range(0, self.mean.size, 256))
+        between = [np.einsum("ij,ij->i", d, d) for d in map(self.solution.spread, stretches)]
+        return np.concatenate(between) + np.diagonal(self.noise_covariances, 0, 1, 2).ravel()
 
 
 class DynamicPosterior(Posterior):
@@ -64,9 +63,9 @@ class DynamicPosterior(Posterior):
     def filtered(self) -> Filtered:
         """The filtering laws: by Monte Carlo, or by EP's forward pass if the fit is approximate."""
         if self._main.solution.exact:
-            rng = self._settings.generator("filter")
+            settings = self._settings
             means, variances, log_masses = particle_filter(
-                self._latent, 5 * self._settings.draws, rng
+                self._latent, 3 * settings.draws, settings.generator("filter"), settings.progressbar
             )
         else:
             means, variances, log_masses = approximate_filter(self._latent)

@@ -1,5 +1,7 @@
 """Gaussian-process classification (Cao, Durante and Genton, 2022)."""
 
+from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,7 +14,7 @@ from pymc_pcprior.graph.numpy_function import NUMPY_MODE
 from pymc_pcprior.inputs.columns import as_frame, binary_column
 from pymc_pcprior.inputs.design import Columns, check_same_rows, design_matrix
 from pymc_pcprior.inputs.limits import check_count, check_memory
-from pymc_pcprior.orthant.coefficients import Basis, pivoted_root, solve_pivots
+from pymc_pcprior.orthant.coefficients import Basis, pivot_solver, pivoted_root
 from pymc_pcprior.orthant.linear import LinearLatent
 from pymc_pcprior.orthant.methods import make_settings, solve
 from pymc_pcprior.probit.parts import LinearPart
@@ -54,8 +56,12 @@ class _Function(Basis):
             np.zeros(len(points)) if self._mean_func is None else _evaluate(self._mean_func, points)
         )
 
+    @cached_property
+    def _whiten(self) -> Callable[[Floats], Floats]:
+        return pivot_solver(self.lift, self._pivots)
+
     def at(self, rows: Floats) -> tuple[Floats, Floats, Floats]:
-        seen = solve_pivots(self.lift, self._pivots, _evaluate(self.cov_func, rows, self._anchors))
+        seen = self._whiten(_evaluate(self.cov_func, rows, self._anchors))
         unseen = _evaluate(self.cov_func, rows, diag=True) - np.vecdot(seen, seen)
         # One column is enough for the marginals, which are all that predictions use.
         return self._mean_at(rows), seen, np.sqrt(unseen.clip(0))[:, None]

@@ -35,7 +35,7 @@ class MultivariatePosterior(LinearPosterior):
         """``P(y = 1)`` for each new row and each outcome."""
 
         def predict(part: LinearPart, design: Floats) -> Floats:
-            means, cov = utilities(part, design, np.eye(len(self.cov)), self.cov)
+            means, cov = utilities(part, design, np.eye(len(self.cov)), self.cov, thinned=False)
             variances = np.diagonal(cov, axis1=1, axis2=2)
             return positive_share(means.reshape(variances.size, -1), variances.ravel()).reshape(
                 variances.shape

@@ -32,7 +32,7 @@ class Part:
 
     @cached_property
     def mean(self) -> Floats:
-        return self.locate(self.solution.centre_moments[0])
+        return self.locate(self.solution.mean)
 
     @property
     def variances(self) -> Floats:
@@ -61,16 +61,23 @@ class LinearPart(Part):
 
     @cached_property
     def variances(self) -> Floats:
-        spread = self.solution.centre_moments[1]
+        spread = self.solution.spread()
         with threads_for(len(self._noise_root)):
             cov = self._noise_root @ self._noise_root.T + spread @ spread.T
             cov.flat[:: len(cov) + 1] *= 1 + 1e-12  # There may be fewer draws than dimensions.
             lifted = blas.dtrmm(1.0, np.linalg.cholesky(cov), self.basis.lift, side=1, lower=True)
         return self.basis.unseen_variances + np.einsum("ij,ij->i", lifted, lifted)
 
-    def predictive(self, rows: Floats) -> tuple[Floats, Floats]:
+    @cached_property
+    def _thinned(self) -> Floats:
+        """About a quarter of the centres. Given the mean of all, they predict nearly as well."""
+        centres = self.solution.centres
+        few = centres[:, : 2 ** max(round(np.log2(centres.shape[1] / 4)), 10)]
+        return few + (self.solution.mean - few.mean(1))[:, None]
+
+    def predictive(self, rows: Floats, *, thinned: bool = False) -> tuple[Floats, Floats]:
         """The law of new linear predictors: a mean for each centre, and a root of the covariance."""
         mean, seen, unseen = self.basis.at(rows)
-        return mean[:, None] + seen @ self.solution.centres, np.hstack(
-            [seen @ self._noise_root, unseen]
-        )
+        means = seen @ (self._thinned if thinned else self.solution.centres)
+        means += mean[:, None]
+        return means, np.hstack([seen @ self._noise_root, unseen])

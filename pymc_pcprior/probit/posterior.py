@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+from scipy import stats
 from scipy.special import ndtri
 
 from pymc_pcprior.arviz_data import as_chains, to_arviz
@@ -120,20 +121,16 @@ class Posterior:
         total = max(self._settings.draws / self._weights.max(), 1000)
         states = []
         for part, weight in zip(self._parts, self._weights, strict=True):
-            centres = part.solution.centres
-            states.append(
-                part.solution.states(
-                    centres[:, np.arange(round(weight * total)) % centres.shape[1]], rng
-                )
-            )
+            centres, count = part.solution.centres, round(weight * total)
+            if len(self._parts) > 1 or count > centres.shape[1]:
+                centres = centres[:, np.arange(count) % centres.shape[1]]
+            states.append(part.solution.states(centres, rng))
         ends = []
-        for start in range(which.start, which.stop, 1024):  # Wide fits never hold all their draws.
-            chunk = slice(start, min(start + 1024, which.stop))
-            draws = [
-                part.marginal_values(s, chunk, rng)
-                for part, s in zip(self._parts, states, strict=True)
-            ]
-            ends.append(np.quantile(np.hstack(draws), levels, axis=1))
+        for start in range(which.start, which.stop, 256):  # Wide fits never hold all their draws.
+            chunk = slice(start, min(start + 256, which.stop))
+            pairs = zip(self._parts, states, strict=True)
+            draws = np.hstack([part.marginal_values(own, chunk, rng) for part, own in pairs])
+            ends.append(stats.quantile(np.ascontiguousarray(draws), levels[None], axis=1).T)
         return np.hstack(ends)
 
     @cached_property

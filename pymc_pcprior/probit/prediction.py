@@ -1,13 +1,13 @@
 """Predictive probabilities, averaged over a posterior's Gaussian components."""
 
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 
 import numpy as np
 from scipy.stats import qmc
 
 from pymc_pcprior.floats import Floats
-from pymc_pcprior.kernels.normal import log_cdf_terms
-from pymc_pcprior.kernels.truncated_normal import draws_above
+from pymc_pcprior.kernels.prediction import mean_cdf, mean_orthant
 from pymc_pcprior.probit.parts import LinearPart
 
 
@@ -25,8 +25,7 @@ def averaged(
 
 def positive_share(means: Floats, variances: Floats) -> Floats:
     """``P(N(mean, variance) > 0)``, averaged along each row of means."""
-    margins = means / np.sqrt(variances)[:, None]
-    return np.exp(log_cdf_terms(margins.ravel())[0]).reshape(margins.shape).mean(1)
+    return mean_cdf(np.ascontiguousarray(means), np.sqrt(variances))
 
 
 def probability_of_one(part: LinearPart, rows: Floats) -> Floats:
@@ -41,26 +40,23 @@ def stacked(design: Floats, mixing: Floats) -> Floats:
 
 
 def utilities(
-    part: LinearPart, design: Floats, selection: Floats, noise: Floats
+    part: LinearPart, design: Floats, selection: Floats, noise: Floats, *, thinned: bool = True
 ) -> tuple[Floats, Floats]:
     """The utilities of new rows: means (row, outcome, centre) and covariances (row, outcome, outcome)."""
-    means, root = part.predictive(stacked(design, selection))
+    means, root = part.predictive(stacked(design, selection), thinned=thinned)
     shape = len(design), len(selection)
     root = root.reshape(*shape, root.shape[1])
     return means.reshape(*shape, -1), noise + root @ root.mT
 
 
 def orthant_share(means: Floats, cov: Floats) -> Floats:
-    """``P(N(mean, cov) > 0)`` for each row, averaged over its centres, by Genz's conditioning."""
-    rows, size, centres = means.shape
-    count = max(centres, 2048)
-    uniforms = qmc.Sobol(size, rng=0).random_base2(int(np.ceil(np.log2(count))))[:count].T
-    lower = np.linalg.cholesky(cov)
-    margins, log_share = means[..., np.arange(count) % centres], np.zeros(rows * count)
-    for k in range(size):
-        draws, log_masses = draws_above(
-            (margins[:, k] / lower[:, k, k, None]).ravel(), np.tile(uniforms[k], rows)
-        )
-        margins[:, k + 1 :] += lower[:, k + 1 :, k, None] * draws.reshape(rows, 1, count)
-        log_share += log_masses
-    return np.exp(log_share).reshape(rows, count).mean(1)
+    """``P(N(mean, cov) > 0)`` for each row, averaged over its centres."""
+    _, size, centres = means.shape
+    power = max(int(np.ceil(np.log2(centres))), 10)
+    margins = means.take(np.arange(2**power) % centres, axis=2)
+    return mean_orthant(margins, np.linalg.cholesky(cov), _levels(size, power))
+
+
+@lru_cache(maxsize=4)
+def _levels(size: int, power: int) -> Floats:
+    return np.ascontiguousarray(qmc.Sobol(size, rng=0).random_base2(power).T)
