@@ -9,14 +9,15 @@ import numpy as np
 
 from pymc_pcprior.floats import Floats
 from pymc_pcprior.inputs.columns import as_frame, binary_column
-from pymc_pcprior.inputs.design import Columns, check_same_rows, design_matrix
+from pymc_pcprior.inputs.design import check_same_rows, design_matrix
 from pymc_pcprior.inputs.limits import check_count, check_memory
 from pymc_pcprior.inputs.parameters import by_label, covariance, shaped, square
 from pymc_pcprior.orthant.filtering import approximate_filter, particle_filter
 from pymc_pcprior.orthant.methods import make_settings, solve
+from pymc_pcprior.orthant.solution import Settings
 from pymc_pcprior.orthant.state_space import StateSpaceLatent
 from pymc_pcprior.probit.parts import Part
-from pymc_pcprior.probit.posterior import Posterior
+from pymc_pcprior.probit.posterior import Labels, Posterior
 from pymc_pcprior.probit.prediction import positive_share
 from pymc_pcprior.reports.panel import new_axes
 
@@ -44,20 +45,16 @@ class _Series(Part):
 
 
 class DynamicPosterior(Posterior):
-    """The result of :func:`fit_dynamic`. Its summaries are smoothed states, of shape (time, state).
-
-    Attributes
-    ----------
-    classes : list
-        The label that counts as 0, then the one that counts as 1.
-    """
+    """The result of :func:`fit_dynamic`. Its summaries are smoothed states, of shape (time, state)."""
 
     variable = "theta"
-    classes: list[Any]
-    columns: Columns
-    _outcomes: Any
-    _latent: StateSpaceLatent
     _main: _Series
+
+    def __init__(
+        self, labels: Labels, latent: StateSpaceLatent, outcomes: Any, settings: Settings
+    ) -> None:
+        super().__init__(labels, [_Series(solve(latent, settings))])
+        self._latent, self._outcomes = latent, outcomes
 
     @cached_property
     def filtered(self) -> Filtered:
@@ -94,7 +91,7 @@ class DynamicPosterior(Posterior):
 
     def predict_proba(self, F: Any) -> Floats:
         """``P(y = 1)`` at the times after the last, with a row of ``F`` for each."""
-        rows = self.columns.matrix(F, "F")[:, None]
+        rows = self._columns.matrix(F, "F")[:, None]
         ahead = zip(rows, self._ahead(len(rows)), strict=True)
         return np.concatenate(
             [positive_share(row @ c, 1 + np.vecdot(row @ cov, row)) for row, (c, cov) in ahead]
@@ -116,7 +113,7 @@ class DynamicPosterior(Posterior):
             )
             panel.plot(times, self.mean[:, k], label="smoothed mean")
             panel.set_xlabel("time step")
-            panel.set_ylabel(self.columns.names[k], parse_math=False)
+            panel.set_ylabel(self._columns.names[k], parse_math=False)
         axes[0].legend(frameon=False)
         return axes
 
@@ -161,13 +158,5 @@ def fit_dynamic(
         covariance("P0", by_label("P0", P0, names), p, singular=True),
     )
     title = f"Dynamic probit for P(y = {classes[1]!r}): {len(design)} times, {p} states"
-    result = DynamicPosterior(
-        title, {"time": as_frame(F, "F").index, "state": names}, [_Series(solve(latent, settings))]
-    )
-    result.classes, result.columns, result._outcomes, result._latent = (
-        classes,
-        columns,
-        outcomes,
-        latent,
-    )
-    return result
+    labels = Labels(title, {"time": as_frame(F, "F").index, "state": names}, columns, classes)
+    return DynamicPosterior(labels, latent, outcomes, settings)

@@ -12,13 +12,13 @@ from pymc.pytensorf import rvs_in_graph
 from pymc_pcprior.floats import Floats
 from pymc_pcprior.graph.numpy_function import NUMPY_MODE
 from pymc_pcprior.inputs.columns import as_frame, binary_column
-from pymc_pcprior.inputs.design import Columns, check_same_rows, design_matrix
+from pymc_pcprior.inputs.design import check_same_rows, design_matrix
 from pymc_pcprior.inputs.limits import check_count, check_memory
 from pymc_pcprior.orthant.coefficients import Basis, pivot_solver, pivoted_root
 from pymc_pcprior.orthant.linear import LinearLatent
 from pymc_pcprior.orthant.methods import make_settings, solve
 from pymc_pcprior.probit.parts import LinearPart
-from pymc_pcprior.probit.posterior import Posterior
+from pymc_pcprior.probit.posterior import Labels, Posterior
 from pymc_pcprior.probit.prediction import averaged, probability_of_one
 
 MAX_ROWS = 20_000
@@ -68,22 +68,14 @@ class _Function(Basis):
 
 
 class GPPosterior(Posterior):
-    """The result of :func:`fit_gp`. Its summaries are of the latent function at the rows of ``X``.
-
-    Attributes
-    ----------
-    classes : list
-        The label that counts as 0, then the one that counts as 1.
-    """
+    """The result of :func:`fit_gp`. Its summaries are of the latent function at the rows of ``X``."""
 
     variable = "f"
-    classes: list[Any]
-    columns: Columns
     _main: LinearPart
 
     def predict_proba(self, X: Any) -> Floats:
         """``P(y = 1)`` at each new point."""
-        return averaged([self._main], self._weights, self.columns.matrix(X), probability_of_one)
+        return averaged([self._main], self._weights, self._columns.matrix(X), probability_of_one)
 
     def predict_latent(self, X: Any) -> tuple[Floats, Floats]:
         """The mean and the standard deviation of the latent function at each new point."""
@@ -92,12 +84,12 @@ class GPPosterior(Posterior):
             means, root = part.predictive(points)
             return np.column_stack([means.mean(1), np.sqrt(means.var(1) + np.vecdot(root, root))])
 
-        mean, sd = averaged([self._main], self._weights, self.columns.matrix(X), moments).T
+        mean, sd = averaged([self._main], self._weights, self._columns.matrix(X), moments).T
         return mean, sd
 
     def draw_latent(self, X: Any, draws: int = 1000, random_seed: Any = None) -> Floats:
         """Joint draws of the latent function at new points, with shape (draws, points)."""
-        points, solution = self.columns.matrix(X), self._main.solution
+        points, solution = self._columns.matrix(X), self._main.solution
         check_memory(len(points) * (8 * len(points) + 3 * check_count(draws)), "draws")
         rng = self._stream if random_seed is None else np.random.default_rng(random_seed)
         basis: Any = self._main.basis
@@ -145,8 +137,5 @@ def fit_gp(
     check_memory(8 * len(points) ** 2, "kernel matrices", "Use fewer rows.")
     basis = _Function(points, 2.0 * outcomes - 1, cov_func, mean_func)
     title = f"Gaussian-process probit for P(y = {classes[1]!r}): {len(points)} rows"
-    result = GPPosterior(
-        title, {"row": as_frame(X, "X").index}, [LinearPart(solve(basis.latent, settings), basis)]
-    )
-    result.classes, result.columns = classes, columns
-    return result
+    labels = Labels(title, {"row": as_frame(X, "X").index}, columns, classes)
+    return GPPosterior(labels, [LinearPart(solve(basis.latent, settings), basis)])

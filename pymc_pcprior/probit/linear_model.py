@@ -15,9 +15,9 @@ from pymc_pcprior.orthant.methods import solve
 from pymc_pcprior.orthant.solution import Settings, Solution
 from pymc_pcprior.orthant.sun import SUN
 from pymc_pcprior.probit.parts import LinearPart
-from pymc_pcprior.probit.posterior import Posterior
+from pymc_pcprior.probit.posterior import Labels, Posterior
 from pymc_pcprior.probit.prediction import averaged
-from pymc_pcprior.probit.priors import ScaledPrior, coefficient_prior
+from pymc_pcprior.probit.priors import PriorArguments, ScaledPrior, coefficient_prior
 from pymc_pcprior.probit.unknown_scale import integrate_scale
 
 
@@ -25,7 +25,7 @@ def read_design(X: Any, y: Any, intercept: bool, prior: Any) -> tuple[Floats, Co
     """The design matrix. After an earlier fit, it has that fit's columns."""
     check_same_rows(X, y)
     if isinstance(prior, LinearPosterior):
-        return prior.columns.matrix(X), prior.columns
+        return prior._columns.matrix(X), prior._columns
     return design_matrix(X, intercept)
 
 
@@ -42,32 +42,30 @@ class LinearPosterior(Posterior):
 
     def __init__(
         self,
-        title: str,
+        labels: Labels,
         design: Floats,
-        columns: Columns,
-        outer: dict[str, Sequence[Any]],
         data: Constraints,
-        prior_arguments: tuple[Any, Any, Any, Any],
+        arguments: PriorArguments,
         settings: Settings,
+        error_cov: Any = 1.0,
     ) -> None:
-        self.columns, coords = columns, {**outer, "coefficient": columns.names}
-        mean, sd, cov, given = prior_arguments
-        if isinstance(given, LinearPosterior):
-            if type(given) is not type(self) or given.coords != coords:
+        self._error_cov = error_cov
+        if isinstance(earlier := arguments.prior, LinearPosterior):
+            if type(earlier) is not type(self) or earlier.coords != labels.coords:
                 raise ValueError(
                     "The result given as prior must be of the same model and outcomes."
                 )
-            given = given._conjugate_form()
-        shape = tuple(map(len, coords.values()))
-        prior = coefficient_prior(design, columns.names, shape, mean, sd, cov, given)
+            arguments = arguments._replace(prior=earlier._conjugate_form())
+        shape = tuple(map(len, labels.coords.values()))
+        prior = coefficient_prior(design, labels.columns.names, shape, arguments)
         self._prior, self._data = None if isinstance(prior, ScaledPrior) else prior, data
         self.scale: pd.Series | None = None
         if isinstance(prior, ScaledPrior):
             parts, self.scale, self._evidence = integrate_scale(prior, data, settings)
-            super().__init__(title, coords, parts, self.scale.to_numpy())
+            super().__init__(labels, parts, self.scale.to_numpy())
         else:
             basis = Coefficients(self._conjugate_form())
-            super().__init__(title, coords, [LinearPart(solve(basis.latent, settings), basis)])
+            super().__init__(labels, [LinearPart(solve(basis.latent, settings), basis)])
 
     def _conjugate_form(self) -> ConstrainedGaussian:
         if self._prior is None:
@@ -94,7 +92,7 @@ class LinearPosterior(Posterior):
         return Evidence(joint.log - own.log, float(np.hypot(joint.error, own.error)), joint.kind)
 
     def _predict(self, X: Any, predict: Callable[[LinearPart, Floats], Floats]) -> Floats:
-        return averaged(self._parts, self._weights, self.columns.matrix(X), predict)
+        return averaged(self._parts, self._weights, self._columns.matrix(X), predict)
 
     def _header(self) -> list[str]:
         if self.scale is None:

@@ -12,7 +12,9 @@ from pymc_pcprior.orthant.coefficients import Constraints
 from pymc_pcprior.orthant.methods import make_settings
 from pymc_pcprior.probit.linear_model import LinearPosterior, read_design
 from pymc_pcprior.probit.parts import LinearPart
+from pymc_pcprior.probit.posterior import Labels
 from pymc_pcprior.probit.prediction import orthant_share, stacked, utilities
+from pymc_pcprior.probit.priors import PriorArguments
 
 MAX_CLASSES = 50
 
@@ -32,15 +34,12 @@ class MultinomialPosterior(LinearPosterior):
         The labels, in the order of the columns of :meth:`predict_proba`.
     """
 
-    classes: list[Any]
-    cov: Floats
-
     def predict_proba(self, X: Any) -> Floats:
         """The probability of each class for each new row."""
         selection = _selection(self.classes, self.coords["class"])
 
         def predict(part: LinearPart, design: Floats) -> Floats:
-            means, cov = utilities(part, design, selection, self.cov)
+            means, cov = utilities(part, design, selection, self._error_cov)
             shares = np.column_stack(
                 [orthant_share(c @ means, c @ cov @ c.T) for c in _contrasts(len(selection))]
             )
@@ -100,7 +99,6 @@ def fit_multinomial(
     rows = stacked(design, (contrasts @ _selection(classes, free))[codes])
     data = Constraints(rows, noise=(contrasts @ cov @ contrasts.mT)[codes])
     title = f"Multinomial probit: {len(design)} rows, {len(classes)} classes"
-    priors = (prior_mean, prior_sd, prior_cov, prior)
-    result = MultinomialPosterior(title, design, columns, {"class": free}, data, priors, settings)
-    result.classes, result.cov = classes, cov
-    return result
+    labels = Labels(title, {"class": free, "coefficient": columns.names}, columns, classes)
+    priors = PriorArguments(prior_mean, prior_sd, prior_cov, prior)
+    return MultinomialPosterior(labels, design, data, priors, settings, cov)

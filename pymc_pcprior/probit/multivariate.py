@@ -14,7 +14,9 @@ from pymc_pcprior.orthant.coefficients import Constraints
 from pymc_pcprior.orthant.methods import make_settings
 from pymc_pcprior.probit.linear_model import LinearPosterior, read_design
 from pymc_pcprior.probit.parts import LinearPart
+from pymc_pcprior.probit.posterior import Labels
 from pymc_pcprior.probit.prediction import orthant_share, positive_share, stacked, utilities
+from pymc_pcprior.probit.priors import PriorArguments
 
 MAX_JOINT_OUTCOMES = 10
 
@@ -28,14 +30,13 @@ class MultivariatePosterior(LinearPosterior):
         For each outcome, the label that counts as 0, then the one that counts as 1.
     """
 
-    classes: dict[Any, list[Any]]
-    cov: Floats
-
     def predict_proba(self, X: Any) -> Floats:
         """``P(y = 1)`` for each new row and each outcome."""
 
         def predict(part: LinearPart, design: Floats) -> Floats:
-            means, cov = utilities(part, design, np.eye(len(self.cov)), self.cov, thinned=False)
+            means, cov = utilities(
+                part, design, np.eye(len(self._error_cov)), self._error_cov, thinned=False
+            )
             variances = np.diagonal(cov, axis1=1, axis2=2)
             return positive_share(means.reshape(variances.size, -1), variances.ravel()).reshape(
                 variances.shape
@@ -48,7 +49,7 @@ class MultivariatePosterior(LinearPosterior):
 
         By default the patterns are all that are possible, for up to 10 outcomes.
         """
-        size = len(self.cov)
+        size = len(self._error_cov)
         if patterns is None and size > MAX_JOINT_OUTCOMES:
             raise ValueError(
                 f"{size} outcomes have too many patterns: name those you want in patterns."
@@ -60,7 +61,7 @@ class MultivariatePosterior(LinearPosterior):
             raise ValueError(f"Each pattern must be {size} values of 0 or 1.")
 
         def predict(part: LinearPart, design: Floats) -> Floats:
-            means, cov = utilities(part, design, np.eye(size), self.cov)
+            means, cov = utilities(part, design, np.eye(size), self._error_cov)
             shares = [
                 orthant_share(s[:, None] * means, np.outer(s, s) * cov) for s in 2.0 * patterns - 1
             ]
@@ -117,9 +118,7 @@ def fit_multivariate(
         noise=cov * signs[:, :, None] * signs[:, None, :],
     )
     title = f"Multivariate probit: {len(design)} rows, {size} outcomes"
-    priors = (prior_mean, prior_sd, prior_cov, prior)
-    result = MultivariatePosterior(
-        title, design, columns, {"outcome": list(coded)}, data, priors, settings
-    )
-    result.classes, result.cov = {name: column.labels for name, column in coded.items()}, cov
-    return result
+    classes = {name: column.labels for name, column in coded.items()}
+    labels = Labels(title, {"outcome": list(coded), "coefficient": columns.names}, columns, classes)
+    priors = PriorArguments(prior_mean, prior_sd, prior_cov, prior)
+    return MultivariatePosterior(labels, design, data, priors, settings, cov)

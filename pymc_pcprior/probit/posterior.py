@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,6 +13,7 @@ from scipy.special import ndtri
 
 from pymc_pcprior.arviz_data import as_chains, to_arviz
 from pymc_pcprior.floats import Floats
+from pymc_pcprior.inputs.design import Columns
 from pymc_pcprior.inputs.limits import check_count, check_memory
 from pymc_pcprior.orthant.evidence import Evidence
 from pymc_pcprior.probit.parts import Part
@@ -31,6 +32,15 @@ _METHOD_NAMES = {
 }
 
 
+class Labels(NamedTuple):
+    """How a fit's results relate to the caller's data."""
+
+    title: str
+    coords: dict[str, Sequence[Any]]
+    columns: Columns
+    classes: Any
+
+
 class Posterior:
     """The posterior of a probit model. Summaries are computed when they are first used.
 
@@ -45,23 +55,19 @@ class Posterior:
         The acceptance rate, R-hat and effective sample size, iterations or ELBO, as they apply.
     coords : dict
         The labels along each axis of ``mean``.
+    classes : list
+        For a binary outcome, the label that counts as 0, then the one that counts as 1.
     """
 
     #: The name of the reported array.
     variable = "beta"
 
-    def __init__(
-        self,
-        title: str,
-        coords: dict[str, Sequence[Any]],
-        parts: Sequence[Part],
-        weights: Any = (1.0,),
-    ) -> None:
-        self._title, self.coords = title, coords
+    def __init__(self, labels: Labels, parts: Sequence[Part], weights: Any = (1.0,)) -> None:
+        self._title, self.coords, self._columns, self.classes = labels
         # A prior with an unknown scale makes the posterior a mixture of several parts.
         self._parts, self._weights = parts, np.asarray(weights)
         self._main = parts[int(self._weights.argmax())]
-        self._shape = tuple(len(labels) for labels in coords.values())
+        self._shape = tuple(map(len, self.coords.values()))
         self._settings = self._main.solution.settings
         self.method, self.diagnostics = self._main.solution.method, self._main.solution.diagnostics
         self.converged = all(part.solution.converged for part in parts)

@@ -20,6 +20,15 @@ from pymc_pcprior.priors.scale import PCSigma
 DEFAULT_SD = 2.5
 
 
+class PriorArguments(NamedTuple):
+    """A caller's ``prior_mean``, ``prior_sd``, ``prior_cov`` and ``prior``."""
+
+    mean: Any
+    sd: Any
+    cov: Any
+    prior: Any
+
+
 class ScaledPrior(NamedTuple):
     """A Gaussian prior for each value of an unknown scale, and the prior of that scale."""
 
@@ -80,18 +89,12 @@ def _conjugate(prior: Any, shape: tuple[int, ...]) -> ConstrainedGaussian:
 
 
 def coefficient_prior(
-    design: Floats,
-    names: list[str],
-    shape: tuple[int, ...],
-    mean: Any,
-    sd: Any,
-    cov: Any,
-    prior: Any,
+    design: Floats, names: list[str], shape: tuple[int, ...], arguments: PriorArguments
 ) -> ConstrainedGaussian | ScaledPrior:
     """The prior that a caller's arguments describe, for coefficients of this shape."""
-    if (sd is not None) + (cov is not None) + (prior is not None) > 1 or (
-        prior is not None and mean is not None
-    ):
+    mean, sd, cov, prior = arguments
+    forms = sum(form is not None for form in (sd, cov, prior))
+    if forms > 1 or (prior is not None and mean is not None):
         raise ValueError("Give prior_sd or prior_cov, either with prior_mean; or give prior alone.")
     if prior is not None:
         return _conjugate(prior, shape)

@@ -7,19 +7,13 @@ from pymc_pcprior.inputs.columns import binary_column
 from pymc_pcprior.orthant.coefficients import Constraints
 from pymc_pcprior.orthant.methods import make_settings
 from pymc_pcprior.probit.linear_model import LinearPosterior, read_design
+from pymc_pcprior.probit.posterior import Labels
 from pymc_pcprior.probit.prediction import probability_of_one
+from pymc_pcprior.probit.priors import PriorArguments
 
 
 class RegressionPosterior(LinearPosterior):
-    """The result of :func:`fit`.
-
-    Attributes
-    ----------
-    classes : list
-        The label that counts as 0, then the one that counts as 1.
-    """
-
-    classes: list[Any]
+    """The result of :func:`fit`."""
 
     def predict_proba(self, X: Any) -> Floats:
         """``P(y = 1)`` for each new row. Named columns are matched by name."""
@@ -74,8 +68,6 @@ def fit(
     outcomes, classes = binary_column(y, any_labels=True, known=getattr(prior, "classes", None))
     title = f"Probit regression for P(y = {classes[1]!r}): {len(design)} rows, {design.shape[1]} coefficients"
     data = Constraints(design, signs=2.0 * outcomes - 1)
-    result = RegressionPosterior(
-        title, design, columns, {}, data, (prior_mean, prior_sd, prior_cov, prior), settings
-    )
-    result.classes = classes
-    return result
+    labels = Labels(title, {"coefficient": columns.names}, columns, classes)
+    priors = PriorArguments(prior_mean, prior_sd, prior_cov, prior)
+    return RegressionPosterior(labels, design, data, priors, settings)
