@@ -3,7 +3,21 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
+
+
+def _storable(labels: Sequence[Any]) -> NDArray[Any]:
+    """Numbers and plain dates as they are, and as text any labels that netCDF could not hold."""
+    index = pd.Index(list(labels), tupleize_cols=False)
+    plain = isinstance(index.dtype, np.dtype) and index.dtype != object
+    return index.to_numpy() if plain else np.array([label_text(label) for label in index], str)
+
+
+def label_text(label: Any) -> str:
+    """A label as text, with the parts of a compound one joined."""
+    return ": ".join(map(label_text, label)) if isinstance(label, tuple) else str(label)
 
 
 def to_arviz(
@@ -17,12 +31,13 @@ def to_arviz(
     """
     import arviz as az  # Slow to import, and a fit does not need it.
 
+    stored = {dim: _storable(labels) for dim, labels in (coords or {}).items()}
     if az.__version__.startswith("0."):  # It would misread the nested form without complaint.
-        return az.from_dict(**groups, coords=coords, dims=dims)
-    return az.from_dict(groups, coords=coords, dims=dims)
+        return az.from_dict(**groups, coords=stored, dims=dims)
+    return az.from_dict(groups, coords=stored, dims=dims)
 
 
 def as_chains(draws: NDArray[Any]) -> NDArray[Any]:
     """Split the first axis into four chains if it divides evenly, so that ArviZ has an R-hat."""
-    chains = 1 if len(draws) % 4 else 4
+    chains = 1 if len(draws) % 4 or len(draws) < 16 else 4
     return draws.reshape(chains, len(draws) // chains, *draws.shape[1:])

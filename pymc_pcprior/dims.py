@@ -47,7 +47,7 @@ class DimLaw(DimDistribution):
 
     def __new__(cls, name: str, *args: Any, **kwargs: Any) -> XTensorVariable:
         own = {key: kwargs.pop(key) for key in _MODEL_KEYWORDS & kwargs.keys()}
-        family, params = cls.law.resolve(*args, **kwargs)
+        family, params = cls.law.parse(*args, **kwargs)
         if own.get("observed") is None and family.transform is not None:
             own.setdefault("default_transform", _ElementwiseTransform(family.transform))
         return super().__new__(cls, name, _resolved=(family, params), **own)
@@ -57,7 +57,7 @@ class DimLaw(DimDistribution):
         cls, *args: Any, dim_lengths: Any = None, _resolved: Any = None, **kwargs: Any
     ) -> XTensorVariable:
         """Make a random variable that belongs to no model."""
-        family, params = _resolved or cls.law.resolve(*args, **kwargs)
+        family, params = _resolved or cls.law.parse(*args, **kwargs)
         return super().dist(list(params.values()), dim_lengths=dim_lengths, family=family)
 
     @classmethod

@@ -23,7 +23,7 @@ def progress_bar(
         nonlocal bar, done
         done += amount
         if bar is None and show and time.monotonic() - start >= delay:
-            bar = Progress(console=Console(stderr=True))
+            bar = Progress(console=Console(stderr=True), transient=delay > 0)
             bar.add_task(label, total=total)
             bar.start()
         if bar is not None:

@@ -15,6 +15,7 @@ from pymc_pcprior.arviz_data import as_chains, to_arviz
 from pymc_pcprior.diagnostics import pareto_k
 from pymc_pcprior.floats import Floats
 from pymc_pcprior.inputs.limits import check_count, check_memory
+from pymc_pcprior.inputs.model import as_model
 
 Density = Callable[[Floats], tuple[float, Floats]]
 
@@ -118,7 +119,7 @@ def fit_skew_laplace(
     InferenceData or DataTree
         The draws. ``posterior.attrs["pareto_k"]`` measures the fit; above 0.7 there is a warning.
     """
-    model = pm.modelcontext(model)
+    model = as_model(model)
     if model.discrete_value_vars or not model.value_vars:
         raise ValueError(
             f"All free variables must be continuous, but these are not: {model.discrete_value_vars}."

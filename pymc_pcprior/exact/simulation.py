@@ -66,11 +66,8 @@ def simulation_study(
         ``prefers_skew`` of Bayes factors that favour skewness; each with a standard error ``*_se``.
     """
     named = _named(priors)
-    if check_count(replicates, "replicates") < 2:
-        raise ValueError("replicates must be at least 2, for a standard error.")
-    cells = list(
-        product(np.ravel(list(shapes)).tolist(), [check_count(size, "sizes") for size in sizes])
-    )
+    check_count(replicates, "replicates", least=2)
+    cells = list(product(_listed(shapes), [check_count(size, "sizes") for size in _listed(sizes)]))
     counts = np.diff(np.r_[0:replicates:_BATCH, replicates])
     batches = list(product(cells, counts))
     generators = np.random.default_rng(random_seed).spawn(len(batches))
@@ -90,6 +87,10 @@ def simulation_study(
     return table
 
 
+def _listed(values: Any) -> list[Any]:
+    return list(values) if np.iterable(values) else [values]
+
+
 def _named(priors: Mapping[str, Any] | Iterable[Any] | None) -> dict[str, ShapePrior]:
     def frozen(prior: Any) -> ShapePrior:
         return PCSkewShape.frozen(theta=prior) if isinstance(prior, Real) else prior
@@ -98,7 +99,9 @@ def _named(priors: Mapping[str, Any] | Iterable[Any] | None) -> dict[str, ShapeP
         return {name: frozen(prior) for name, prior in priors.items()}
     listed = [
         frozen(prior)
-        for prior in ([0.5, 2, 10, JeffreysSkewShape.frozen()] if priors is None else priors)
+        for prior in (
+            [0.5, 2, 10, JeffreysSkewShape.frozen()] if priors is None else _listed(priors)
+        )
     ]
     named = {repr(prior): prior for prior in listed}
     if len(named) < len(listed):

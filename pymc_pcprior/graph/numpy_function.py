@@ -1,6 +1,7 @@
 """Run a graph on NumPy arrays with no wait for a compiler."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from pytensor.tensor import TensorVariable
 from pymc_pcprior.floats import Floats
 from pymc_pcprior.graph.derivatives import drop_known_derivatives
 from pymc_pcprior.graph.opaque import drop_opaque
+from pymc_pcprior.inputs.parameters import as_array
 
 
 @node_rewriter([pt.clip])
@@ -35,11 +37,15 @@ NUMPY_MODE = Mode(
 _CHUNK = 8192
 
 
+def for_numpy() -> AbstractContextManager[Any]:
+    """A context for graphs that Python will evaluate. Their loops then need no compiler."""
+    return pytensor.config.change_flags(mode=NUMPY_MODE)
+
+
 def numpy_function(formula: Callable[..., TensorVariable], n_inputs: int) -> Callable[..., Floats]:
     """Turn an elementwise formula into a function that broadcasts its arguments like a ufunc."""
     inputs = [pt.dvector() for _ in range(n_inputs)]
-    # Loops take their own mode from the configuration.
-    with pytensor.config.change_flags(mode=NUMPY_MODE):
+    with for_numpy():
         compiled = pytensor.function(inputs, formula(*inputs), on_unused_input="ignore")
 
     def evaluate(*arguments: ArrayLike) -> Floats:
@@ -61,7 +67,7 @@ def as_numbers(name: str, value: Any) -> Floats:
         value = value.data
     if isinstance(value, Variable):
         raise ValueError(f"{name} must be a number or an array here, not a symbolic variable.")
-    return np.array(value, dtype=float)[()]
+    return as_array(name, value)[()]
 
 
 def as_parameter(name: str, value: Any, lower: float = -np.inf, upper: float = np.inf) -> Any:
@@ -71,6 +77,6 @@ def as_parameter(name: str, value: Any, lower: float = -np.inf, upper: float = n
     if hasattr(value, "dims") or (isinstance(value, Variable) and not isinstance(value, Constant)):
         return value
     value = as_numbers(name, value)
-    if not np.all((value > lower) & (value < upper)):
-        raise ValueError(f"{name} must lie in ({lower:g}, {upper:g}), got {value}.")
+    if (bad := np.extract(~((value > lower) & (value < upper)), value)).size:
+        raise ValueError(f"{name} must lie in ({lower:g}, {upper:g}), got {bad[0]:g}.")
     return value

@@ -61,13 +61,16 @@ class _NumpyIteration(Op):
 
     def make_node(self, *inputs: TensorVariable) -> Apply:
         inner = [variable.type() for variable in inputs]
-        self.compiled = pytensor.function(inner, self.step(*inner), on_unused_input="ignore")
+        self.compiled = pytensor.function(
+            inner, self.step(*inner), mode=NUMPY_MODE, on_unused_input="ignore"
+        )
         return Apply(self, inputs, [inputs[0].type()])
 
     def perform(self, node: Apply, inputs: list[Any], outputs: list[list[Any]]) -> None:
         state, fixed = inputs[: self.n_states], inputs[self.n_states :]
         for _ in range(self.n_steps):
-            previous, state = state[0], self.compiled(*state, *fixed)
+            with np.errstate(all="ignore"):
+                previous, state = state[0], self.compiled(*state, *fixed)
             if np.allclose(state[0], previous, rtol=1e-11, atol=0):
                 break
         outputs[0][0] = state[0]

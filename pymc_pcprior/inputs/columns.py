@@ -31,6 +31,8 @@ def as_frame(table: Any, name: str) -> pd.DataFrame:
         return table
     if isinstance(table, pd.Series):
         return table.to_frame()
+    if isinstance(table, str):
+        raise TypeError(f"{name} must be the data themselves, not a name or a formula: {table!r}.")
     if type(table).__module__.startswith("polars"):
         columns = [table] if hasattr(table, "to_frame") else table.get_columns()
         return pd.DataFrame({column.name: _from_polars(column) for column in columns})

@@ -77,6 +77,8 @@ class Columns:
     def matrix(self, X: Any, name: str = "X") -> Floats:
         """The design matrix of new rows. Named columns are matched by name."""
         width = len(self.names) - self.added_intercept
+        if isinstance(X, dict) and all(map(np.isscalar, X.values())):
+            X = pd.DataFrame([X])
         if isinstance(X, pd.Series) and self.given and set(self.given) <= set(map(str, X.index)):
             X = X.to_frame().T.infer_objects()
         frame = as_frame(X, name)

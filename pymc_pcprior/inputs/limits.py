@@ -6,10 +6,10 @@ from typing import Any
 import psutil
 
 
-def check_count(count: Any, name: str = "draws") -> int:
-    """Return a positive whole number, or refuse."""
-    if not isinstance(count, Integral) or count < 1:
-        raise ValueError(f"{name} must be a whole number of at least 1, got {count!r}.")
+def check_count(count: Any, name: str = "draws", least: int = 1) -> int:
+    """Return a whole number that is large enough, or refuse."""
+    if not isinstance(count, Integral) or count < least:
+        raise ValueError(f"{name} must be an integer of at least {least}, got {count!r}.")
     return int(count)
 
 

@@ -1,5 +1,6 @@
 """Numerical arguments: vectors and covariance matrices."""
 
+import reprlib
 from typing import Any
 
 import numpy as np
@@ -25,9 +26,21 @@ def by_label(name: str, value: Any, labels: list[Any]) -> Any:
     return value.loc[order, order] if set(value.index) == set(order) else value[order]
 
 
+def as_array(name: str, value: Any) -> Floats:
+    """A copy of an argument that must be numbers."""
+    try:
+        return np.array(value, dtype=float)
+    except (TypeError, ValueError):
+        hint = " To combine a column with a PyMC variable, use its to_numpy() first."
+        raise ValueError(
+            f"{name} must be a number or an array of them, got {reprlib.repr(value)}."
+            + hint * isinstance(value, pd.Series)
+        ) from None
+
+
 def shaped(name: str, value: Any, shape: tuple[int, ...]) -> Floats:
     """A finite array of this shape, from one that broadcasts to it."""
-    array, result = np.asarray(value, dtype=float), np.empty(shape)
+    array, result = as_array(name, value), np.empty(shape)
     try:
         result[...] = array
     except ValueError:

@@ -99,9 +99,9 @@ class FrozenLaw:
 
     def rvs(self, size: int | tuple[int, ...] | None = None, random_state: Any = None) -> Floats:
         """Independent draws. ``random_state`` is a seed or a NumPy generator."""
-        if size is None:
-            size = np.broadcast_shapes(*map(np.shape, self.params.values()))
-        return self.ppf(np.random.default_rng(random_state).uniform(2.0**-54, 1, size))
+        shape = np.broadcast_shapes(*map(np.shape, self.params.values()))
+        # With bounds of the parameters' shape, NumPy refuses a size that would share draws.
+        return self.ppf(np.random.default_rng(random_state).uniform(2.0**-54, np.ones(shape), size))
 
     def plot(self, ax: Axes | None = None, *, mass: float = 0.9, **line: Any) -> Axes:
         """Draw the density over the ``mass`` of the prior that has the least extreme values.

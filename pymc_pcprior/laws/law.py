@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import pickle
 from functools import cached_property
+from inspect import Signature, signature
 from typing import Any, Self
 
 import numpy as np
@@ -140,16 +141,27 @@ class Law(Distribution):
         return cls.family(*args, **kwargs), {}
 
     @classmethod
+    def parse(cls, *args: Any, **kwargs: Any) -> tuple[Self, dict[str, Any]]:
+        """:meth:`resolve`, with an error that lists the arguments if these do not fit."""
+        accepted = _signature(cls)
+        try:
+            accepted.bind(*args, **kwargs)
+        except TypeError as error:
+            names = ", ".join(accepted.parameters)
+            raise TypeError(f"{cls.__name__}: {error}. Its own arguments are {names}.") from None
+        return cls.resolve(*args, **kwargs)
+
+    @classmethod
     def dist(cls, *args: Any, **kwargs: Any) -> TensorVariable:
         """Make a random variable that belongs to no model."""
         for_pymc = {key: kwargs.pop(key) for key in _DIST_KEYWORDS & kwargs.keys()}
-        family, params = cls.resolve(*args, **kwargs)
+        family, params = cls.parse(*args, **kwargs)
         return super(Law, _LawBuilder).dist(list(params.values()), family=family, **for_pymc)
 
     @classmethod
     def frozen(cls, *args: Any, **kwargs: Any) -> FrozenLaw:
         """Make the prior as an object like those of ``scipy.stats``."""
-        return FrozenLaw(*cls.resolve(*args, **kwargs))
+        return FrozenLaw(*cls.parse(*args, **kwargs))
 
     def __eq__(self, other: object) -> bool:
         return type(other) is type(self) and other._identity == self._identity
@@ -160,6 +172,15 @@ class Law(Distribution):
     def __reduce__(self) -> tuple[Any, ...]:
         # The default would call the class, which makes a random variable.
         return _restore_family, (type(self), vars(self))
+
+
+def _signature(cls: type[Law]) -> Signature:
+    """The arguments of ``resolve``, and those of ``configure`` if it passes options on."""
+    own = signature(cls.resolve).parameters.values()
+    named = [p for p in own if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
+    _, *options = signature(cls.configure).parameters.values()
+    keywords = [p.replace(kind=max(p.kind, p.KEYWORD_ONLY)) for p in options]
+    return Signature(named + keywords * (len(named) < len(own)))
 
 
 def _restore_family(cls: type[Law], state: dict[str, Any]) -> Law:

@@ -19,6 +19,7 @@ from pytensor.tensor import TensorVariable
 from pytensor.tensor.random.utils import normalize_size_param
 
 from pymc_pcprior.graph.elementary import as_float64
+from pymc_pcprior.graph.numpy_function import for_numpy
 
 if TYPE_CHECKING:
     from pymc_pcprior.laws.law import Law
@@ -104,7 +105,8 @@ def _law_icdf(
 def _law_support_point(
     op: LawRV, rv: TensorVariable, rng: Variable, size: Variable, *params: Any
 ) -> TensorVariable:
-    start, *_ = pt.broadcast_arrays(op.family.start(*map(as_float64, params)), *params)
+    with for_numpy():  # PyMC finds initial points in Python, whatever the backend.
+        start, *_ = pt.broadcast_arrays(op.family.start(*map(as_float64, params)), *params)
     return start if rv_size_is_none(size) else pt.full(size, start)
 
 

@@ -18,6 +18,7 @@ from pytensor.tensor import TensorVariable
 from pytensor.tensor.random.utils import normalize_size_param
 
 from pymc_pcprior.graph.elementary import as_float64
+from pymc_pcprior.graph.numpy_function import for_numpy
 from pymc_pcprior.graph.random import open_uniform
 from pymc_pcprior.laws.law import Law
 from pymc_pcprior.laws.random_variable import LawRV
@@ -74,7 +75,10 @@ def _truncate_law(
 @_support_point.register(TruncatedLawRV)
 def _truncated_median(op: TruncatedLawRV, rv: TensorVariable, *inputs: Any) -> TensorVariable:
     _, size, *params, _, _ = inputs
-    median = _truncated_quantile(op.base_rv_op.family, 0.5, params, *op.sampling_bounds(*inputs))
+    with for_numpy():
+        median = _truncated_quantile(
+            op.base_rv_op.family, 0.5, params, *op.sampling_bounds(*inputs)
+        )
     return pt.full(size, median)
 
 

@@ -47,7 +47,7 @@ class BinaryLaw(Law):
     @classmethod
     def probability(cls, *args: Any, **kwargs: Any) -> TensorVariable:
         """``P(y = 1)`` for the distribution's arguments, say for a ``pm.Deterministic``."""
-        family, params = cls.resolve(*args, **kwargs)
+        family, params = cls.parse(*args, **kwargs)
         return pt.exp(family.log_link(1.0, *map(as_float64, params.values())))
 
     def log_density_anywhere(self, y: TensorVariable, *params: TensorVariable) -> TensorVariable:

@@ -27,6 +27,10 @@ _FEWEST, _PILOT = 48, 1000
 _MAX_ANNEALING_COST = 60.0
 
 
+class UnreliableEvidenceError(RuntimeError):
+    """No proposal's weights passed their checks."""
+
+
 class Evidence(NamedTuple):
     log: float
     #: The standard error; NaN for an approximation.
@@ -179,7 +183,7 @@ def estimate_evidence(
                 sample.grow(max((sample.spread / target) ** 2, 4 * _PILOT), budget)
                 if sample.is_tame(max_spread):
                     return Evidence(sample.log_mean, float(sample.error), sample.kind)
-    raise RuntimeError(
+    raise UnreliableEvidenceError(
         "The evidence could not be estimated with an error that can be trusted. "
         "method='ep' gives an approximation."
     )

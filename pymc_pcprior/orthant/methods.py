@@ -121,13 +121,18 @@ def make_settings(
 ) -> Settings:
     """Check the options that all probit models share."""
     if unknown:
-        raise TypeError(f"Unknown argument {next(iter(unknown))!r}. See help(probit.fit).")
+        raise TypeError(
+            f"Unknown argument {next(iter(unknown))!r}. The options are random_seed, draws, "
+            "max_seconds, tolerance and progressbar."
+        )
     if method not in _METHODS:
         raise ValueError(f"method must be one of {list(_METHODS)}, got {method!r}.")
     if not (max_seconds > 0 and tolerance > 0):
         raise ValueError("max_seconds and tolerance must be positive.")
     seed = int(np.random.default_rng(random_seed).integers(2**63))
-    return Settings(method, check_count(draws), seed, max_seconds, tolerance, progressbar)
+    return Settings(
+        method, check_count(draws, least=100), seed, max_seconds, tolerance, progressbar
+    )
 
 
 def solve(latent: Latent, settings: Settings) -> Solution:

@@ -11,7 +11,7 @@ from pytensor.tensor import TensorVariable
 from pymc_pcprior.floats import Floats
 from pymc_pcprior.graph.elementary import as_float64
 from pymc_pcprior.graph.numpy_function import numpy_function
-from pymc_pcprior.priors.distance import Distance
+from pymc_pcprior.priors.distance import UNBOUNDED, Distance
 from pymc_pcprior.priors.numerical_kld import NumericalKLD
 from pymc_pcprior.priors.pc import PCPrior
 from pymc_pcprior.priors.sides import Side
@@ -41,7 +41,7 @@ class _Table(NamedTuple):
             score, rate = score * t + pt.as_tensor(column.copy())[index], rate * t + score
         bound, log_rate = self.side.max_distance, pt.log(rate) - self.side.log_stretch(u)
         if np.isinf(bound):
-            value, headroom, log_slope = pt.exp(score), as_float64(1e150), score + log_rate
+            value, headroom, log_slope = pt.exp(score), as_float64(UNBOUNDED), score + log_rate
         else:
             value, headroom = bound * pt.sigmoid(score), bound * pt.sigmoid(-score)
             log_slope = (
@@ -205,6 +205,10 @@ def derive_pc_prior(
     lower, upper = map(float, support)
     if not (lower < upper and lower <= base <= upper):
         raise ValueError(f"base must lie in the support [{lower:g}, {upper:g}], got {base:g}.")
+    if isinstance(family, type):
+        raise TypeError(
+            f"family must be a function, such as lambda k: pm.{family.__name__}.dist(k, ...)."
+        )
     if np.isinf(base) and (base_model is None or np.isinf([lower, upper]).all()):
         raise ValueError(
             "An infinite base needs base_model, the limiting distribution, and a support with one finite end."

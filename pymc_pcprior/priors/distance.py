@@ -8,6 +8,9 @@ from pytensor.tensor import TensorVariable
 
 from pymc_pcprior.graph.derivatives import derivative, with_derivatives
 
+#: Stands in for an infinite largest distance, where inf would make gradients NaN.
+UNBOUNDED = 1e150
+
 
 class Distance(NamedTuple):
     """A distance, with any parts that a family can compute better than the generic formulas."""

@@ -18,12 +18,9 @@ from pymc_pcprior.graph.roots import increasing_root
 from pymc_pcprior.laws.frozen import FrozenPCPrior, compiled
 from pymc_pcprior.laws.law import Law
 from pymc_pcprior.priors.calibration import rate_for_tail
-from pymc_pcprior.priors.distance import Distance
+from pymc_pcprior.priors.distance import UNBOUNDED, Distance
 from pymc_pcprior.priors.from_kld import BaseSeries, distance_from_kld, fit_base_series
 from pymc_pcprior.priors.sides import Side, probe_bound
-
-# Stands in for an infinite bound on one side of two, where inf would make gradients NaN.
-_FAR = 1e150
 
 
 @lru_cache(maxsize=64)
@@ -91,7 +88,7 @@ class PCPrior(Law):
     @classmethod
     def frozen(cls, *args: Any, **kwargs: Any) -> FrozenPCPrior:
         """Make the prior as an object like those of ``scipy.stats``."""
-        return FrozenPCPrior(*cls.resolve(*args, **kwargs))
+        return FrozenPCPrior(*cls.parse(*args, **kwargs))
 
     def rate(self, theta: Any = None, threshold: Any = None, tail_prob: Any = None) -> Any:
         """Check the caller's arguments and return the rate that they ask for."""
@@ -156,7 +153,7 @@ class PCPrior(Law):
         return pt.where(above, as_float64(high), as_float64(low))
 
     def _bound(self, above: TensorVariable) -> TensorVariable:
-        return self._by_side(above, lambda side: min(side.max_distance, _FAR))
+        return self._by_side(above, lambda side: min(side.max_distance, UNBOUNDED))
 
     def measure(self, x: TensorVariable) -> Distance:
         """The family's :class:`Distance` with nothing left out."""

@@ -4,7 +4,8 @@ import numpy as np
 from pytensor.tensor import TensorVariable
 
 from pymc_pcprior.graph.skew_normal import delta_of, skewness_of
-from pymc_pcprior.priors.pc import Distance, PCPrior
+from pymc_pcprior.priors.distance import Distance
+from pymc_pcprior.priors.pc import PCPrior
 from pymc_pcprior.priors.quintic_kld import quintic_distance, quintic_peak
 from pymc_pcprior.priors.skew_normal_kld import MAX_DISTANCE, skew_normal_distance
 

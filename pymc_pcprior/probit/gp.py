@@ -130,6 +130,8 @@ def fit_gp(
         raise ValueError(
             f"X has {len(points)} rows, and a Gaussian process takes at most {MAX_ROWS}."
         )
+    if isinstance(cov_func, type) or not callable(cov_func):
+        raise TypeError(f"cov_func must be like pm.gp.cov.Matern52(1, ls=2), got {cov_func!r}.")
     if getattr(cov_func, "input_dim", points.shape[1]) != points.shape[1]:
         raise ValueError(
             f"cov_func has input_dim = {cov_func.input_dim}, but X has {points.shape[1]} columns."

@@ -109,6 +109,11 @@ def fit_multivariate(
         for name, column in frame.items()
     }
     size = len(coded)
+    if np.ndim(cov) == 0 and not isinstance(cov, dict) and cov < 1:
+        raise ValueError(
+            f"cov = {cov} could be a variance or a correlation. Give the matrix, such as "
+            f"[[1, {cov}], [{cov}, 1]] for two outcomes with that correlation."
+        )
     cov = covariance("cov", by_label("cov", cov, list(coded)), size)
     check_memory(3 * design.size * size**2, "fit", "Use fewer rows, columns or outcomes.")
     signs = 2.0 * np.column_stack([column.codes for column in coded.values()]) - 1

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -11,11 +12,11 @@ import pandas as pd
 from scipy import stats
 from scipy.special import ndtri
 
-from pymc_pcprior.arviz_data import as_chains, to_arviz
+from pymc_pcprior.arviz_data import as_chains, label_text, to_arviz
 from pymc_pcprior.floats import Floats
 from pymc_pcprior.inputs.design import Columns
 from pymc_pcprior.inputs.limits import check_count, check_memory
-from pymc_pcprior.orthant.evidence import Evidence
+from pymc_pcprior.orthant.evidence import Evidence, UnreliableEvidenceError
 from pymc_pcprior.probit.parts import Part
 
 if TYPE_CHECKING:
@@ -192,10 +193,7 @@ class Posterior:
         ax.axvline(0, color="0.6", linewidth=0.8)
         ax.hlines(heights, shown.iloc[:, 2], shown.iloc[:, 3], color="C0")
         ax.plot(shown["mean"], heights, "o", color="C0", markersize=4)
-        labels = [
-            ": ".join(map(str, key)) if isinstance(key, tuple) else str(key) for key in shown.index
-        ]
-        ax.set_yticks(heights, labels, parse_math=False)
+        ax.set_yticks(heights, list(map(label_text, shown.index)), parse_math=False)
         note = f" ({len(shown)} of {len(table)})" if len(shown) < len(table) else ""
         ax.set_xlabel(f"{self.variable}: mean and {100 * prob:g}% interval{note}")
         return ax
@@ -208,10 +206,10 @@ class Posterior:
         # An estimate can take seconds, so a large fit shows it only once it has been asked for.
         solution = self._main.solution
         if not solution.exact or solution.latent.size <= 600 or "_evidence" in vars(self):
-            error = (
-                "" if np.isnan(self.log_evidence_error) else f" +/- {self.log_evidence_error:.3f}"
-            )
-            lines.append(f"Log evidence: {self.log_evidence:.3f}{error} ({self.log_evidence_kind})")
+            with suppress(UnreliableEvidenceError):
+                log, error, kind = self._evidence
+                margin = "" if np.isnan(error) else f" +/- {error:.3f}"
+                lines.append(f"Log evidence: {log:.3f}{margin} ({kind})")
         return lines
 
     def __repr__(self) -> str:

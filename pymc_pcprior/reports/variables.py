@@ -10,6 +10,7 @@ import xarray as xr
 from pymc.util import is_transformed_name
 from pytensor.graph import Variable
 
+from pymc_pcprior.inputs.model import as_model
 from pymc_pcprior.laws.law import Law
 
 
@@ -24,7 +25,7 @@ class ModelPrior(NamedTuple):
 def find_priors(model: pm.Model | None) -> dict[str, ModelPrior]:
     """The free variables that have one of this package's priors, truncated or not."""
     found = {}
-    for rv in pm.modelcontext(model).free_RVs:
+    for rv in as_model(model).free_RVs:
         node = rv.owner
         while node.op.__class__.__name__ == "Transpose":  # In `pymc.dims` models.
             node = node.inputs[0].owner
@@ -46,6 +47,11 @@ def find_priors(model: pm.Model | None) -> dict[str, ModelPrior]:
 
 def posterior_of(idata: Any, var_names: str | Sequence[str] | None, coords: Any) -> xr.Dataset:
     """The chosen part of the posterior group, with chain and draw as the last dimensions."""
+    if not hasattr(idata, "posterior"):
+        raise TypeError(
+            f"idata must hold posterior draws, as from pm.sample() or a fit's sample(), but this "
+            f"{type(idata).__name__} has none."
+        )
     posterior = xr.Dataset(idata.posterior.data_vars)
     if var_names is None:  # Some samplers also store the transformed values.
         var_names = [str(name) for name in posterior if not is_transformed_name(str(name))]

@@ -31,9 +31,26 @@ def test_bad_arguments_name_the_range_that_works(prior, arguments, message, form
         getattr(prior, form)(**arguments)
 
 
-def test_unknown_keyword_is_refused():
-    with pytest.raises(TypeError, match="lam"):
-        pcp.PCSkewShape.dist(lam=1)
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: pcp.PCSkewShape.dist(lam=1), "'lam'. .* theta, threshold, tail_prob, kld"),
+        (lambda: pcp.PCSigma.frozen(1, 0.05), "PCSigma: too many positional"),
+        (lambda: pcp.JeffreysSkewShape.dist(theta=1), "arguments are approximate"),
+        (lambda: pcp.Robit.dist(0.0), "missing .* 'nu'"),
+        (lambda: pcp.SkewNormal.dist(centred=True), "'centred'"),
+    ],
+)
+def test_wrong_arguments_list_the_right_ones(call, message):
+    with pytest.raises(TypeError, match=message):
+        call()
+
+
+def test_draws_are_never_shared_between_parameters():
+    prior = pcp.PCSkewShape.frozen(theta=[1, 1])
+    assert np.unique(prior.rvs((5, 2), random_state=1)).size == 10
+    with pytest.raises(ValueError, match="size"):
+        prior.rvs((5, 1))
 
 
 def test_symbolic_theta_is_checked_when_evaluated():

@@ -1,5 +1,6 @@
 from functools import partial
 
+import arviz as az
 import numpy as np
 import pandas as pd
 import pymc as pm
@@ -148,6 +149,34 @@ def test_long_filter_of_a_fixed_state_ends_at_the_regression():
     assert_close(filtered.sd[-1] / plain.sd, np.ones(3), 0.1)
 
 
+DAYS = pd.date_range("2020-01-01", periods=30, name="day")
+
+
+@pytest.mark.parametrize(
+    ("index", "first"),
+    [
+        (DAYS, np.datetime64("2020-01-01")),
+        (DAYS.to_period("D"), "2020-01-01"),
+        (DAYS.tz_localize("UTC"), "2020-01-01 00:00:00+00:00"),
+        (pd.MultiIndex.from_product([["a", "b"], range(15)], names=["site", "t"]), "a: 0"),
+        (pd.interval_range(0, 30), "(0, 1]"),
+        (pd.Index(range(5, 35), dtype="Int64", name="year"), 5),
+    ],
+    ids=lambda value: type(value).__name__,
+)
+def test_draws_keep_their_row_labels_in_a_file(index, first, tmp_path):
+    posterior = probit.fit_dynamic(pd.DataFrame(X, index), Y, W=0.1, P0=1, method="ep")
+    idata = posterior.sample(40)
+    idata.to_netcdf(tmp_path / "draws.nc")
+    theta = az.from_netcdf(tmp_path / "draws.nc").posterior["theta"]
+    np.testing.assert_array_equal(theta.sel(time=first), idata.posterior["theta"][:, :, 0])
+
+
+def test_a_number_that_could_be_a_correlation_is_refused():
+    with pytest.raises(ValueError, match="a variance or a correlation"):
+        probit.fit_multivariate(X, np.column_stack([Y, Y]), cov=0.5)
+
+
 def test_each_model_reduces_to_the_plain_probit():
     plain = probit.fit(X, Y, prior_sd=2, **PLAIN)
     both = probit.fit_multivariate(X, np.column_stack([Y, 1 - Y]), 1, prior_sd=2, **PLAIN)
@@ -186,7 +215,7 @@ def test_default_method_matches_nuts(case, size):
     )
     assert_close((draws.mean(("chain", "draw")) - posterior.mean) / posterior.sd, 0, 0.15)
     assert_close(draws.std(("chain", "draw")) / posterior.sd, 1, 0.1)
-    assert posterior.sample(8).posterior[name].shape == (4, 2, *posterior.mean.shape)
+    assert posterior.sample(16).posterior[name].shape == (4, 4, *posterior.mean.shape)
     assert "Log evidence" in str(posterior)
 
 

@@ -338,6 +338,7 @@ def test_predictions_match_columns_by_name_and_data_are_copied():
     expected = posterior.predict_proba(frame.to_numpy())
     assert_close(posterior.predict_proba(frame[["b", "a"]].assign(note="text")), expected, 1e-14)
     assert_close(posterior.predict_proba(frame.iloc[3][::-1]), expected[3], 1e-14)
+    assert_close(posterior.predict_proba(frame.iloc[3].to_dict()), expected[3], 1e-14)
     with pytest.raises(ValueError, match="lacks the column 'b'"):
         posterior.predict_proba(frame[["a"]])
     mine = X.copy()
