@@ -1,5 +1,6 @@
 """Keep PyTensor's algebraic rewrites from reaching into an expression."""
 
+import math
 from typing import Any
 
 import pytensor.tensor as pt
@@ -44,12 +45,12 @@ class Stage(Opaque):
     """The identity. It is removed only after loops are fused, so it ends a loop."""
 
 
-def staged(x: TensorVariable, split: bool | None = None) -> TensorVariable:
-    """Like :func:`opaque`, but also ends a loop if ``split``, which by default is true of arrays.
+def staged(x: TensorVariable) -> TensorVariable:
+    """Like :func:`opaque`, but also ends a loop, unless ``x`` is too short to repay another one.
 
     A loop of plain arithmetic runs on vector instructions, unless it is fused with a log or an exp.
     """
-    return Stage()(x) if (x.type.ndim > 0 if split is None else split) else opaque(x)
+    return Stage()(x) if None in x.type.shape or math.prod(x.type.shape) > 100 else opaque(x)
 
 
 @_vectorize_node.register(Opaque)

@@ -10,8 +10,6 @@ the binary entropy, these integrands are even and smooth for every shape:
     \mathrm{KLD}' = c^2 E[z \operatorname{logit} \Phi(t)] / \sqrt{2\pi}.
 """
 
-from functools import partial
-
 import numpy as np
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
@@ -20,7 +18,7 @@ from pymc_pcprior.floats import Floats
 from pymc_pcprior.graph.derivatives import with_derivatives
 from pymc_pcprior.graph.elementary import leading, polynomial
 from pymc_pcprior.graph.normal import scaled_tail
-from pymc_pcprior.graph.opaque import opaque, staged
+from pymc_pcprior.graph.opaque import Stage, opaque, staged
 from pymc_pcprior.graph.skew_normal import delta_of
 from pymc_pcprior.priors.distance import Distance
 
@@ -49,9 +47,8 @@ def skew_normal_distance(alpha: TensorVariable) -> Distance:
     nodes, weights = leading(alpha, NODES, WEIGHTS)
     delta = opaque(pt.abs(delta_of(alpha)))
     shrink = opaque(delta[None])
-    stage = partial(staged, split=alpha.ndim > 0)
-    growth = stage(pt.exp(opaque(shrink * (nodes / np.sqrt(2))) ** 2))
-    q = opaque(stage(scaled_tail(opaque(shrink * nodes), limit=NODES[-1])) / growth)
+    growth = staged(pt.exp(opaque(shrink * (nodes / np.sqrt(2))) ** 2))
+    q = opaque(staged(scaled_tail(opaque(shrink * nodes), limit=NODES[-1])) / growth)
     log_p = pt.log(opaque(1 - q))  # Faster than log1p; the weights hide the difference.
     logit = log_p - pt.log(q)
     entropy = ((q * logit - log_p) * growth * weights).sum(0)
@@ -59,7 +56,7 @@ def skew_normal_distance(alpha: TensorVariable) -> Distance:
     # By Stein's lemma, delta times the derivative of `moment` in delta needs only other weights.
     moment_slope = (logit * (weights * (nodes**3 - 2 * nodes))).sum(0)
 
-    signed = staged(alpha, True)  # What follows then joins the last loop, and not the first.
+    signed = Stage()(alpha)  # What follows then joins the last loop, and not the first.
     sign = pt.where(signed < 0, -1.0, 1.0)
     size = sign * signed
     small = size < _SERIES_BELOW
