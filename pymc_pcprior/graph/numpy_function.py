@@ -1,45 +1,21 @@
 """Run a graph on NumPy arrays with no wait for a compiler."""
 
 from collections.abc import Callable
-from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
 import pytensor
 import pytensor.tensor as pt
 from numpy.typing import ArrayLike
-from pytensor.compile.mode import Mode
-from pytensor.graph import Apply, Constant, Variable, node_rewriter
-from pytensor.graph.rewriting.basic import MergeOptimizer, SequentialGraphRewriter, in2out
+from pytensor.graph import Constant, Variable
 from pytensor.tensor import TensorVariable
 
 from pymc_pcprior.floats import Floats
-from pymc_pcprior.graph.derivatives import drop_known_derivatives
-from pymc_pcprior.graph.opaque import drop_opaque
+from pymc_pcprior.graph.numpy_mode import for_numpy
 from pymc_pcprior.inputs.parameters import as_array
-
-
-@node_rewriter([pt.clip])
-def _clip_by_ufuncs(fgraph: Any, node: Apply) -> list[TensorVariable]:
-    # Under NumPy, `clip` runs element by element in Python.
-    x, low, high = node.inputs
-    return [pt.minimum(pt.maximum(x, low), high).astype(node.outputs[0].dtype)]
-
-
-NUMPY_MODE = Mode(
-    "py",
-    SequentialGraphRewriter(
-        in2out(drop_known_derivatives, drop_opaque, _clip_by_ufuncs), MergeOptimizer()
-    ),
-)
 
 # Small enough that the temporaries of a quadrature rule stay in cache.
 _CHUNK = 8192
-
-
-def for_numpy() -> AbstractContextManager[Any]:
-    """A context for graphs that Python will evaluate. Their loops then need no compiler."""
-    return pytensor.config.change_flags(mode=NUMPY_MODE)
 
 
 def numpy_function(formula: Callable[..., TensorVariable], n_inputs: int) -> Callable[..., Floats]:

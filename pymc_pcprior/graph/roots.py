@@ -9,7 +9,7 @@ import pytensor.tensor as pt
 from pytensor.graph import Apply, Op
 from pytensor.tensor import TensorVariable
 
-from pymc_pcprior.graph.numpy_function import NUMPY_MODE
+from pymc_pcprior.graph.numpy_mode import NUMPY_MODE
 
 
 def increasing_root(

@@ -59,7 +59,7 @@ def log_cdf_and_slope(
     the short tail ``F(-h; a)``, with ``h = |x|`` and ``a = |alpha|``, integrated directly.
     """
     left, short = x < 0, pt.eq(x < 0, alpha >= 0)
-    h = opaque(pt.minimum(pt.where(left, -x, x), 1e100))
+    h = opaque(pt.minimum(pt.where(left, -x, x), np.float64(1e100)))
     a = pt.where(alpha < 0, -alpha, alpha)
     stretch = opaque(pt.sqrt(1 + a * a))
     delta, steep = opaque(a / stretch), opaque(a * h)

@@ -19,7 +19,7 @@ from pytensor.tensor import TensorVariable
 from pytensor.tensor.random.utils import normalize_size_param
 
 from pymc_pcprior.graph.elementary import as_float64
-from pymc_pcprior.graph.numpy_function import for_numpy
+from pymc_pcprior.graph.numpy_mode import for_numpy
 
 if TYPE_CHECKING:
     from pymc_pcprior.laws.law import Law

@@ -18,7 +18,7 @@ from pytensor.tensor import TensorVariable
 from pytensor.tensor.random.utils import normalize_size_param
 
 from pymc_pcprior.graph.elementary import as_float64
-from pymc_pcprior.graph.numpy_function import for_numpy
+from pymc_pcprior.graph.numpy_mode import for_numpy
 from pymc_pcprior.graph.random import open_uniform
 from pymc_pcprior.laws.law import Law
 from pymc_pcprior.laws.random_variable import LawRV

@@ -10,7 +10,7 @@ import pytensor.tensor as pt
 from pymc.pytensorf import rvs_in_graph
 
 from pymc_pcprior.floats import Floats
-from pymc_pcprior.graph.numpy_function import NUMPY_MODE
+from pymc_pcprior.graph.numpy_mode import NUMPY_MODE
 from pymc_pcprior.inputs.columns import as_frame, binary_column
 from pymc_pcprior.inputs.design import check_same_rows, design_matrix
 from pymc_pcprior.inputs.limits import check_count, check_memory
