@@ -1,9 +1,11 @@
 """The priors beside a ``pm.StudentT`` prior (gradient) and a ``pm.Normal`` prior (compilation)."""
 
 from functools import partial
+from itertools import product
 
+import numpy as np
 import pymc as pm
-from scipy import sparse
+from scipy import sparse, stats
 
 import pymc_pcprior as pcp
 from benchmarks.timing import best_times, fresh_process, gradient_call, report, timed
@@ -77,6 +79,15 @@ def catalogue():
         report(f"{name} {options or ''}, scalar / StudentT", ours / theirs, "x", at_most=1.5)
 
 
+def frozen():
+    ours, theirs = pcp.SkewNormal.frozen(alpha=3), stats.skewnorm(3)
+    for method, size in product(("logpdf", "cdf", "ppf"), (1, 100_000)):
+        x = np.random.default_rng(0).random(size)
+        times = best_times(*(partial(getattr(law, method), x) for law in (ours, theirs)), rounds=3)
+        label = f"SkewNormal.frozen().{method}, {size} points ({times[0] * 1e3:.2g} ms) / SciPy"
+        report(label, times[0] / times[1], "x")
+
+
 def set_up():
     paths = [sparse.eye_array(n, k=1) + sparse.eye_array(n, k=-1) for n in (50, 60)]
     _, seconds = timed(lambda: pcp.PCSpatialMixing.dist(W=sparse.kronsum(*paths)))
@@ -113,6 +124,7 @@ def first_calls():
 def main():
     gradient()
     catalogue()
+    frozen()
     set_up()
     compilation()
     first_calls()

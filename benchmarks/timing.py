@@ -40,19 +40,22 @@ def gradient_call(model: pm.Model, mode: str | None = None) -> Callable[[], obje
     return partial(function, start + np.random.default_rng(0).uniform(-1, 1, start.size))
 
 
+def python_output(arguments: list[str], cache: str | None = None) -> list[str]:
+    """What a new Python process prints, with its compiled code in ``cache`` if that is given."""
+    flags = (
+        {"PYTENSOR_FLAGS": f"base_compiledir={cache}", "NUMBA_CACHE_DIR": cache} if cache else {}
+    )
+    environment = os.environ | flags | {"MPLBACKEND": "Agg"}
+    command = [sys.executable, *arguments]
+    return subprocess.run(
+        command, env=environment, check=True, capture_output=True, text=True
+    ).stdout.split()
+
+
 def fresh_process(code: str, *, cold_cache: bool = False) -> float:
     """Run code that prints a number, in a new process and, if asked, with no compiled code cached."""
     with tempfile.TemporaryDirectory() as cache:
-        flags = {"PYTENSOR_FLAGS": f"base_compiledir={cache}", "NUMBA_CACHE_DIR": cache}
-        environment = os.environ | (flags if cold_cache else {})
-        output = subprocess.run(
-            [sys.executable, "-c", code],
-            env=environment,
-            check=True,
-            capture_output=True,
-            text=True,
-        )
-    return float(output.stdout.split()[-1])
+        return float(python_output(["-c", code], cache if cold_cache else None)[-1])
 
 
 def report(
