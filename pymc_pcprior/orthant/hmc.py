@@ -29,7 +29,7 @@ class Hamiltonian:
     noisy = False
 
     def __init__(self, latent: Latent, ep: Propagated) -> None:
-        self.frame, self._sites, self.steps = ep.frame, (ep.frame.mean, *ep.sites), 1
+        self.frame, self._sites, self.steps = ep.frame.rounded(), (ep.frame.mean, *ep.sites), 1
         self.step_cost = 2 * latent.pass_cost + 2e-9 * latent.size + 4e-9 * self.frame.width + 1e-6
 
     @property

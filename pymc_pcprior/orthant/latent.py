@@ -1,6 +1,7 @@
 """What the methods need of a model."""
 
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
@@ -44,6 +45,10 @@ class Frame:
     def state_noise(self, count: int, rng: np.random.Generator) -> Floats:
         """Draws of the state's deviation."""
         return self.state_deviation(rng.standard_normal((self.width, count)))
+
+    def rounded(self) -> Self:
+        """A faster frame, whose sites may be off by 1e-6 of their standard deviations."""
+        return self
 
     def factor(self) -> Floats:
         """:meth:`project` as a matrix."""

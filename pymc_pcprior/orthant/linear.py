@@ -1,7 +1,9 @@
 """Sites that are linear in a standard normal state, with noise that may be correlated in blocks."""
 
 from collections.abc import Iterator, Sequence
+from copy import copy
 from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 from scipy.linalg import blas, lapack
@@ -130,15 +132,26 @@ class LinearFrame(Frame):
             result[rows] += np.vecdot(whitened, whitened)
         return result
 
+    def rounded(self) -> Self:
+        if self._matrix.size < 2**14:
+            return self
+        frame = copy(self)
+        # Single precision halves the time, unless it makes numbers subnormal.
+        single: Any = frame.loadings.astype(np.float32)
+        frame.loadings = single * (np.abs(single) > 1e-20)
+        return frame
+
     def project(self, w: Floats) -> Floats:
-        deviations = self.loadings @ w[: len(self.state_root)]
+        deviations = self.loadings @ w[: len(self.state_root)].astype(
+            self.loadings.dtype, copy=False
+        )
         for rows, own, spread in self.local:
             deviations[rows] += _by_block(spread, w[own])
         return deviations
 
     def pull(self, weights: Floats) -> Floats:
         local = (_by_block(spread.mT, weights[rows]) for rows, _, spread in self.local)
-        return np.concatenate([self.loadings.T @ weights, *local])
+        return np.concatenate([self.loadings.T @ weights, *local], dtype=float)
 
     def state_deviation(self, w: Floats) -> Floats:
         return self.state_root @ w[: len(self.state_root)]
