@@ -50,11 +50,19 @@ def draw_fit(
     ax.fill_between(
         grid, *np.quantile(curves, [0.05, 0.95], axis=0), color="C0", alpha=0.25, linewidth=0
     )
-    ax.plot(grid, curves.mean(0), color="C0", label=f"{name}, with 90% band")
+    ax.plot(grid, curves.mean(0), color="C0", label=f"{name}, 90% band")
     normal = np.exp(-(((grid - normal_location) / data.unit) ** 2) / 2) / (SQRT_2PI * data.unit)
     ax.plot(grid, normal, color="0.25", linestyle="--", linewidth=1.2, label="normal")
     ax.set(xlabel="y" if data.p and not data.has_predictors else "residual", ylabel="density")
-    ax.legend(frameon=False)
+    ax.set_ylim(0, 1.15 * ax.get_ylim()[1])  # Room for the legend.
+    ax.legend(
+        frameon=False,
+        loc="upper center",
+        ncols=3,
+        fontsize="small",
+        columnspacing=0.8,
+        handlelength=1.4,
+    )
 
 
 def draw_shape(ax: Axes, family: Law, posterior: ShapePosterior) -> None:
@@ -74,5 +82,5 @@ def draw_sensitivity(ax: Axes | None, curve: pd.Series, name: str, marked: Any) 
         ax.plot(*marked, "o", color="C1", label="this fit")
     ax.set(xscale="log", xlabel="theta", ylabel=f"log BF01 (below 0 favours the {name})")
     ax.xaxis.set_major_formatter("{x:g}")
-    ax.legend(frameon=False)
+    ax.legend(framealpha=1)
     return ax

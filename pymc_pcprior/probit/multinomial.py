@@ -47,6 +47,21 @@ class MultinomialPosterior(LinearPosterior):
 
         return self._predict(X, predict)
 
+    def _sums_are_fixed(self) -> bool:
+        """Whether the prior leaves no variance to the first column's sum over the classes."""
+        classes, columns = self._shape
+        _, *loadings = self._parts[0].basis.at(np.tile(np.eye(1, columns), classes))
+        return bool(np.linalg.norm(np.hstack(loadings)) < 1e-6 * self.sd[:, 0].sum())
+
+    def _header(self) -> list[str]:
+        if others := [label for label in self.classes if label not in self.coords["class"]]:
+            meaning = f"are relative to the class {others[0]!r}"
+        elif self._sums_are_fixed():
+            meaning = "are relative to the average class"
+        else:
+            meaning = "share a shift that the data do not inform: read their differences"
+        return [*super()._header(), f"Coefficients {meaning}."]
+
 
 def _selection(classes: list[Any], free: Any) -> Floats:
     """Picks each class's coefficients from those that are estimated."""
@@ -81,9 +96,10 @@ def fit_multinomial(
     cov : array_like, default 1
         The known covariance of the errors, in the order of the classes.
     reference : optional
-        A class whose coefficients are fixed at 0, as in Fasano and Durante. By default every class
-        has its own, so that no result depends on how the classes are named or ordered; only their
-        differences are then informed by the data.
+        A class whose coefficients are fixed at 0, as in Fasano and Durante. Without one, no result
+        depends on how the classes are named or ordered. Under the default prior the coefficients
+        then sum to 0 over the classes; under a given one, only their differences are informed by
+        the data.
     """
     settings = make_settings(method, random_seed, **options)
     design, columns = read_design(X, y, intercept, prior)
@@ -100,5 +116,5 @@ def fit_multinomial(
     data = Constraints(rows, noise=(contrasts @ cov @ contrasts.mT)[codes])
     title = f"Multinomial probit: {len(design)} rows, {len(classes)} classes"
     labels = Labels(title, {"class": free, "coefficient": columns.names}, columns, classes)
-    priors = PriorArguments(prior_mean, prior_sd, prior_cov, prior)
+    priors = PriorArguments(prior_mean, prior_sd, prior_cov, prior, sum_to_zero=reference is None)
     return MultinomialPosterior(labels, design, data, priors, settings, cov)

@@ -27,6 +27,8 @@ class PriorArguments(NamedTuple):
     sd: Any
     cov: Any
     prior: Any
+    #: Whether the default prior makes each column's coefficients sum to 0 over the outcomes.
+    sum_to_zero: bool = False
 
 
 class ScaledPrior(NamedTuple):
@@ -36,7 +38,7 @@ class ScaledPrior(NamedTuple):
     scale_prior: Any
 
 
-def _unit_free_root(design: Floats, copies: int) -> Callable[[float], Any]:
+def _unit_free_root(design: Floats, across_outcomes: Floats) -> Callable[[float], Any]:
     """Slopes are scaled by their columns, and the intercept is the predictor's value at the means."""
     p, constant = design.shape[1], constant_columns(design)[:1]
     means = design.mean(0) if constant.size else np.zeros(p)
@@ -50,7 +52,7 @@ def _unit_free_root(design: Floats, copies: int) -> Callable[[float], Any]:
 
     def root(slope_sd: float) -> Any:
         sds = np.where(np.isin(np.arange(p), constant), DEFAULT_SD, slope_sd) / spreads
-        return sparse.csr_array(sparse.block_diag([centring * sds] * copies))
+        return sparse.csr_array(sparse.kron(across_outcomes, centring * sds, format="csr"))
 
     return root
 
@@ -92,7 +94,7 @@ def coefficient_prior(
     design: Floats, names: list[str], shape: tuple[int, ...], arguments: PriorArguments
 ) -> ConstrainedGaussian | ScaledPrior:
     """The prior that a caller's arguments describe, for coefficients of this shape."""
-    mean, sd, cov, prior = arguments
+    mean, sd, cov, prior, sum_to_zero = arguments
     forms = sum(form is not None for form in (sd, cov, prior))
     if forms > 1 or (prior is not None and mean is not None):
         raise ValueError("Give prior_sd or prior_cov, either with prior_mean; or give prior alone.")
@@ -112,7 +114,7 @@ def coefficient_prior(
             root = np.linalg.cholesky(covariance(f"prior_cov {hint}", cov, size))
             return ConstrainedGaussian(centre, np.kron(np.eye(centre.size // size), root))
     if sd is None or isinstance(sd, str):
-        root_at = _unit_free_root(design, copies)
+        root_at = _unit_free_root(design, np.eye(copies) - sum_to_zero / copies)
         if sd is None:
             return ConstrainedGaussian(centre, root_at(DEFAULT_SD))
         if sd != "pc":

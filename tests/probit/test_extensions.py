@@ -172,6 +172,20 @@ def test_draws_keep_their_row_labels_in_a_file(index, first, tmp_path):
     np.testing.assert_array_equal(theta.sel(time=first), idata.posterior["theta"][:, :, 0])
 
 
+@pytest.mark.parametrize("rows", [4, 30], ids=["wide", "tall"])
+def test_default_multinomial_reports_departures_from_the_average_class(rows):
+    x, y = stats.zscore(X[:rows, 1]), np.arange(rows) % 3
+    default = probit.fit_multinomial(x, y, **PLAIN)
+    literal = probit.fit_multinomial(x, y, prior_sd=2.5, **PLAIN)
+    draws = literal.draw(100_000, random_seed=1)
+    assert_close(default.mean, literal.mean - literal.mean.mean(0), 1e-7)
+    assert_close(default.sd, (draws - draws.mean(1, keepdims=True)).std(0), 0.01)
+    assert_close(default.draw(10).sum(1), 0, 1e-7)
+    assert_close(default.predict_proba(x), literal.predict_proba(x), 1e-7)
+    assert "average class" in str(default)
+    assert "read their differences" in str(literal)
+
+
 def test_a_number_that_could_be_a_correlation_is_refused():
     with pytest.raises(ValueError, match="a variance or a correlation"):
         probit.fit_multivariate(X, np.column_stack([Y, Y]), cov=0.5)
