@@ -9,7 +9,7 @@ from scipy import stats
 
 import pymc_pcprior as pcp
 from benchmarks.likelihoods import skew_model
-from benchmarks.timing import best_times, fresh_process, min_ess, report, run_nutpie
+from benchmarks.timing import best_times, fresh_process, min_ess, report, run_nutpie, timed
 
 FIRST_CALL = """
 import time, numpy as np, pymc_pcprior as pcp
@@ -26,7 +26,20 @@ def student_model(y):
     return model
 
 
-def main():
+def one_sided():
+    """The hardest regressions: half-normal errors, with many predictors."""
+    for n, p in [(200, 20), (300, 40), (500, 99)]:
+        X, y = (
+            np.random.default_rng(p).normal(size=(n, p)),
+            stats.halfnorm.rvs(size=n, random_state=1),
+        )
+        fit, seconds = timed(partial(pcp.fit_skew_normal, y, X))
+        report(
+            f"fit_skew_normal, {n} x {p}, half-normal errors (error {fit.error:.2g})", seconds, "s"
+        )
+
+
+def sampling():
     skewed, heavy = stats.skewnorm(3).rvs(200, random_state=0), stats.t(4).rvs(200, random_state=0)
     for label, fit, y, model, shape in [
         ("pm.SkewNormal", pcp.fit_skew_normal, skewed, skew_model(skewed, ours=False), "alpha"),
@@ -49,6 +62,9 @@ def main():
                 "x",
                 at_least=10,
             )
+
+
+def sizes():
     for fit, law in [(pcp.fit_skew_normal, stats.skewnorm(3)), (pcp.fit_student_t, stats.t(4))]:
         for n in (200, 10_000, 100_000):
             [seconds] = best_times(partial(fit, law.rvs(n, random_state=0)), rounds=1)
@@ -56,3 +72,9 @@ def main():
         for cold in (False, True):
             seconds = fresh_process(FIRST_CALL.format(fit.__name__), cold_cache=cold)
             report(f"{fit.__name__}, first call{', cold cache' * cold}", seconds, "s", at_most=3)
+
+
+def main():
+    sampling()
+    sizes()
+    one_sided()

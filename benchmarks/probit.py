@@ -78,7 +78,16 @@ def large():
         report(f"ep, {n} x {p}", seconds, "s")
 
 
+def evidence():
+    """A hard case: many columns, and classes that are nearly separated."""
+    X, y = generate(2000, 500)
+    posterior = probit.fit(X, y, prior_sd=5, random_seed=1, progressbar=False)
+    error, seconds = timed(lambda: posterior.log_evidence_error)
+    report(f"evidence, 2000 x 500 (error {error:.2g})", seconds, "s")
+
+
 def main():
     methods()
+    evidence()
     large()
     auto()
