@@ -28,6 +28,9 @@ def student_model(y):
 
 def one_sided():
     """The hardest regressions: half-normal errors, with many predictors."""
+    pcp.fit_skew_normal(
+        np.arange(20) ** 4, np.random.default_rng(0).normal(size=(20, 4))
+    )  # Compile.
     for n, p in [(200, 20), (300, 40), (500, 99)]:
         X, y = (
             np.random.default_rng(p).normal(size=(n, p)),

@@ -1,5 +1,7 @@
 """Probit regression on generated data, under the prior N(0, 25 I): ``auto`` beside nutpie."""
 
+from inspect import signature
+
 import numpy as np
 import nutpie
 import pymc as pm
@@ -7,6 +9,13 @@ import pymc as pm
 import pymc_pcprior as pcp
 from benchmarks.timing import best_times, min_ess, report, run_nutpie, timed
 from pymc_pcprior import probit
+
+# The nutpie that installs on Python 3.11 has the older name.
+LOW_RANK = (
+    {"adaptation": "low_rank"}
+    if "adaptation" in signature(nutpie.sample).parameters
+    else {"low_rank_modified_mass_matrix": True}
+)
 
 
 def generate(n, p, seed=0):
@@ -29,8 +38,8 @@ def beside_nutpie(label, fit, model, name, draws=1000):
     rate = min_ess(values.reshape(4, 1000, -1)) / seconds
     compiled, rates = nutpie.compile_pymc_model(model, var_names=[name]), []
     # The low-rank mass matrix is too slow to adapt in many dimensions.
-    for adaptation in ["diag", "low_rank"][: 1 + (compiled.n_dim <= 300)]:
-        posterior, seconds = run_nutpie(compiled, draws=draws, chains=2, adaptation=adaptation)
+    for options in [{}, LOW_RANK][: 1 + (compiled.n_dim <= 300)]:
+        posterior, seconds = run_nutpie(compiled, draws=draws, chains=2, **options)
         rates.append(min_ess(posterior[name].values.reshape(2, draws, -1)) / seconds)
     report(
         f"{label}: {method} ({rate:.0f} ESS/s) / nutpie ({max(rates):.0f})",
