@@ -96,7 +96,7 @@ class Posterior:
     @property
     def log_evidence(self) -> float:
         """The log marginal likelihood."""
-        return self._evidence.log
+        return float(self._evidence.log)
 
     @property
     def log_evidence_error(self) -> float:

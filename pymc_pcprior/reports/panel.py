@@ -92,10 +92,10 @@ def draw_panel(
         edges = np.linspace(low, high, 401)
         heights = np.diff(prior_cdf(backward(edges))) / np.diff(edges)
         ax.plot((edges[1:] + edges[:-1]) / 2, heights, color="C1", label="prior")
-        ticks = _ticks(forward, backward, low, high, family.base)
-        ax.set_xticks(
-            forward(np.array(ticks)), [f"{t:.4g}".replace("inf", "\N{INFINITY}") for t in ticks]
-        )
+        if scale_name:
+            ticks = _ticks(forward, backward, low, high, family.base)
+            labels = [f"{tick:.4g}".replace("inf", "\N{INFINITY}") for tick in ticks]
+            ax.set_xticks(forward(np.array(ticks)), labels)
     ax.axvline(float(places[-1]), color="0.25", linestyle="--", linewidth=1.2, label="base model")
     ax.set_xlabel(f"{label} ({scale_name} scale)" if scale_name else label, parse_math=False)
     ax.set(yticks=[], ylabel="density")
