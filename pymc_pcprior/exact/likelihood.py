@@ -128,7 +128,9 @@ class ShapeLikelihood:
         best = self._integrate(u, node, count)
         if self.errors.has_walls and self.data.p >= _WALLED_COLUMNS and abs(shape) > 1:
             if not node.walls and best.node.efficiency < 0.8:
-                walls = WallProposal(self.data, shape, node.modes[0].precision)
+                # EP is slow to settle on steep walls, unless it starts from gentler ones.
+                gentler = self._inner_neighbour(u).walls
+                walls = WallProposal(self.data, shape, node.modes[0].precision, gentler)
                 best = self._integrate(u, replace(node, walls=walls), count)
             self.nodes[u] = best.node
             return

@@ -28,7 +28,7 @@ class WallProposal:
     """A proposal at one shape, for a fit whose precision is near ``precision``."""
 
     def __init__(
-        self, data: Regression, shape: float, precision: float, start: Sites | None = None
+        self, data: Regression, shape: float, precision: float, near: "WallProposal | None" = None
     ) -> None:
         self._data, self._shape, self._precision = data, shape, precision
         # The prior of (precision * b, precision), which is Gaussian but for a power of the last.
@@ -40,7 +40,8 @@ class WallProposal:
         root = np.diag(sds)[:, : data.dimension]
         columns = shape * np.column_stack([-data.basis, data.residual])
         whole = LinearLatent(columns @ means, columns @ root)
-        ep = expectation_propagation(whole, 0.02, start=start, max_iterations=100)
+        start = near._sites_for(shape) if near else None
+        ep = expectation_propagation(whole, 0.02, start=start, max_iterations=300)
         precisions, shifts = self._sites = ep.sites
 
         leverage = precisions * ep.frame.variances()
@@ -53,11 +54,14 @@ class WallProposal:
         guide = Sites((precisions - slack)[walls], (shifts - slack * ep.frame.mean)[walls])
         self._guided = Guided(self._latent.condition(*guide), guide, low_rank=True)
 
+    def _sites_for(self, shape: float) -> Sites | None:
+        """The same Gaussian factors, at a steeper shape."""
+        scale, (precisions, shifts) = self._shape / shape, self._sites
+        return Sites(precisions * scale**2, shifts * scale) if 0 < scale <= 1 else None
+
     def moved(self, shape: float) -> "WallProposal":
         """The proposal at a nearby shape."""
-        scale = self._shape / shape
-        start = Sites(self._sites.precisions * scale**2, self._sites.shifts * scale)
-        return WallProposal(self._data, shape, self._precision, start if scale <= 1 else None)
+        return WallProposal(self._data, shape, self._precision, self)
 
     def place(self, normal: Floats) -> tuple[Points, Floats]:
         """Proposals, and what stands for their log-densities in an importance weight."""
