@@ -32,8 +32,9 @@ class ShapePosterior:
                     grid = Grid(likelihood, prior, parts)
         if integral.unresolved > 0.05:
             raise ValueError(
-                f"X has too many columns ({likelihood.data.p}) for these errors: the integral over "
-                "its coefficients did not converge. Use fewer, or a PyMC model with the same prior."
+                f"The integral over the {likelihood.data.p} coefficients did not converge. That "
+                "happens with many columns and one-sided errors, or when many rows tie at the edge, "
+                "as counts do. Use fewer columns, or a PyMC model."
             )
         self.log_bf10, self.error = integral.log_bf10, integral.error + prior_error
         self._log_prior_mass, self._edges = grid.log_mass, grid.edges

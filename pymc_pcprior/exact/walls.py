@@ -44,14 +44,18 @@ class WallProposal:
         ep = expectation_propagation(whole, 0.02, start=start, max_iterations=300)
         precisions, shifts = self._sites = ep.sites
 
-        leverage = precisions * ep.frame.variances()
+        variances = ep.frame.variances()
+        leverage = precisions * variances
         walls = np.argsort(-leverage)[: _WALLS_PER_DIMENSION * data.dimension]
         smooth = ~np.isin(np.arange(data.n), walls)
+        # Behind steep walls the tails are exponential, so the Gaussian factors are widened.
+        steepness = np.average(variances / (4 + variances), weights=leverage + 1e-300)
+        slack = steepness * np.clip(6 / data.dimension, 0.12, 0.6) * precisions
+        precisions, shifts = precisions - slack, shifts - slack * ep.frame.mean
         rest = whole.condition(smooth * precisions, smooth * shifts)
         self._origin, self._root = means + root @ rest.state_mean, root @ rest.state_root
         self._latent = LinearLatent(rest.mean[walls], whole.matrix[walls] @ rest.state_root)
-        slack = 0.2 * precisions  # Behind walls the tails are exponential, so the guide is widened.
-        guide = Sites((precisions - slack)[walls], (shifts - slack * ep.frame.mean)[walls])
+        guide = Sites(precisions[walls], shifts[walls])
         self._guided = Guided(self._latent.condition(*guide), guide, low_rank=True)
 
     def _sites_for(self, shape: float) -> Sites | None:

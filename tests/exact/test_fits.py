@@ -105,6 +105,14 @@ def test_one_sided_errors_with_many_columns_match_plain_importance_sampling(scal
     np.testing.assert_allclose(draws.std(0), sds, rtol=0.06)
 
 
+def test_counts_tied_at_the_edge_leave_the_likelihood_flat_in_large_shapes():
+    rng = np.random.default_rng(0)
+    fit = pcp.fit_skew_normal(rng.poisson(0.7, 3000), rng.normal(size=(3000, 3)))
+    # Far above the number of rows, every shape is a half-normal.
+    shapes = np.array([1e5, 1e6, 1e7])
+    assert np.ptp(fit.shape.logpdf(shapes) - fit.prior.logpdf(shapes)) < 0.5
+
+
 def test_long_one_sided_sample_matches_a_grid():
     y, prior = stats.halfnorm.rvs(size=1200, random_state=0), stats.uniform(30, 90)
     locations = np.linspace(-0.06, 0.06, 100)[:, None]
