@@ -38,6 +38,6 @@ def to_arviz(
 
 
 def as_chains(draws: NDArray[Any]) -> NDArray[Any]:
-    """Split the first axis into four chains if it divides evenly, so that ArviZ has an R-hat."""
+    """Four chains, so that ArviZ has an R-hat, if there are 16 or more draws that divide evenly."""
     chains = 1 if len(draws) % 4 or len(draws) < 16 else 4
     return draws.reshape(chains, len(draws) // chains, *draws.shape[1:])

@@ -3,9 +3,9 @@
 from typing import Any, Protocol
 
 import numpy as np
+from scipy.special import logsumexp
 
 from pymc_pcprior.exact.likelihood import ShapeLikelihood
-from pymc_pcprior.floats import Floats
 
 _FAR = 70.0
 
@@ -46,13 +46,8 @@ class Grid:
                 f"The prior's logpdf is NaN, or has no mass on the range of {errors.parameter}."
             )
         self.log_prior = log_density + errors.log_stretch(self.points) + np.log(widths / 2)
-        self.log_mass = log_sum(self.log_prior)
+        self.log_mass = logsumexp(self.log_prior)
         self.log_prior -= self.log_mass
-
-
-def log_sum(terms: Floats) -> float:
-    """SciPy's ``logsumexp`` would take a tenth of a small fit's time."""
-    return terms.max() + np.log(np.exp(terms - terms.max()).sum())
 
 
 def grid_for(likelihood: ShapeLikelihood, prior: ShapePrior) -> tuple[Grid, int, float]:

@@ -3,8 +3,9 @@
 from typing import Any
 
 import numpy as np
+from scipy.special import logsumexp
 
-from pymc_pcprior.exact.grid import Grid, log_sum
+from pymc_pcprior.exact.grid import Grid
 from pymc_pcprior.exact.likelihood import ShapeLikelihood
 from pymc_pcprior.exact.proposal import REPLICATES
 from pymc_pcprior.floats import Floats
@@ -19,7 +20,7 @@ class Integral:
     def __init__(self, likelihood: ShapeLikelihood, grid: Grid) -> None:
         places, nodes = self._places, self._nodes = likelihood.table()
         fine, rough = (likelihood.log_ratio(degree)(grid.points) for degree in (5, 3))
-        self.log_bf10 = log_sum(grid.log_prior + fine)
+        self.log_bf10 = logsumexp(grid.log_prior + fine)
         #: The posterior mass at each point of the grid.
         self.mass = np.exp(grid.log_prior + fine - self.log_bf10)
 

@@ -79,9 +79,8 @@ class Regression:
         """An orthonormal basis, and the matrix that turns its coefficients into the design's."""
         mixing = np.eye(self.p)
         constant = constant_columns(design)[:1]
-        if (
-            constant.size
-        ):  # Centre the others, so that a column such as a timestamp keeps its digits.
+        if constant.size:
+            # Centre the others, so that a column such as a timestamp keeps its digits.
             means = design.mean(0) * (np.arange(self.p) != constant[0])
             mixing[constant[0]] -= means / design[0, constant[0]]
             design = design - means

@@ -89,9 +89,9 @@ class UnifiedSkewNormal(pm.distributions.Continuous):
     is the posterior of a probit model: pass ``**posterior.sun._asdict()``.
 
     Draws are exact. The log-density needs :math:`\Lambda` to split into independent blocks of one or
-    two variables, as it does for :math:`q \le 2` and for binary, bivariate and three-class probit
-    posteriors. If :math:`q > 2`, only ``xi`` may be symbolic, and the constant is a Monte Carlo
-    estimate with an error of about 0.001.
+    two variables, as it does for :math:`q \le 2`, for binary and bivariate probit posteriors, and for
+    three-class ones with a ``reference`` or a given prior. If :math:`q > 2`, only ``xi`` may be
+    symbolic, and the constant is a Monte Carlo estimate with an error of about 0.001.
 
     Parameters
     ----------

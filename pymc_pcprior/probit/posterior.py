@@ -163,7 +163,7 @@ class Posterior:
         return rng.permutation(values).reshape(draws, *self._shape)
 
     def sample(self, draws: int = 1000, random_seed: Any = None) -> Any:
-        """The same as an ArviZ object, in four chains if ``draws`` is a multiple of four."""
+        """The same as an ArviZ object, in four chains if ``draws`` is a multiple of four from 16 up."""
         values = as_chains(self.draw(draws, random_seed))
         return to_arviz(
             {"posterior": {self.variable: values}}, self.coords, {self.variable: list(self.coords)}
