@@ -146,7 +146,7 @@ def spatial(size):
 @entry("`plot_prior_posterior`; variables", 4, report="plot_prior_posterior")
 @entry("`summary`; variables", 40, report="summary")
 def reports(size, report):
-    from pymc_pcprior.arviz_data import to_arviz
+    from pymc_pcprior._arviz import to_arviz
 
     with pm.Model() as model:
         pcp.PCSkewShape("alpha", shape=size)

@@ -21,12 +21,12 @@ from pymc_pcprior.priors.skewness import PCSkewness
 from pymc_pcprior.priors.spatial_mixing import PCSpatialMixing
 from pymc_pcprior.priors.student_df import PCStudentDF
 from pymc_pcprior.priors.tail_index import PCTailIndex
-from pymc_pcprior.reports.prior_posterior import plot_prior_posterior
-from pymc_pcprior.reports.summary import summary
+from pymc_pcprior.summaries.prior_posterior import plot_prior_posterior
+from pymc_pcprior.summaries.summary import summary
 
 if TYPE_CHECKING:
-    from pymc_pcprior.exact.fits import fit_skew_normal, fit_student_t
-    from pymc_pcprior.exact.simulation import plot_simulation_study, simulation_study
+    from pymc_pcprior.bayes_factors.fits import fit_skew_normal, fit_student_t
+    from pymc_pcprior.bayes_factors.simulation import plot_simulation_study, simulation_study
     from pymc_pcprior.likelihoods.unified_skew_normal import UnifiedSkewNormal
     from pymc_pcprior.skew_laplace import fit_skew_laplace
 
@@ -68,12 +68,16 @@ __all__ = [
 
 # These need Numba, SciPy and ArviZ, which take seconds to import, so they load on first use.
 _LAZY = {
+    "SkewT": "likelihoods.skew_t",
+    "bayes_factor": "bayes_factors.sampled",
+    "sensitivity": "bayes_factors.sampled",
+    "find_MAP": "find_map",
     "UnifiedSkewNormal": "likelihoods.unified_skew_normal",
     "fit_skew_laplace": "skew_laplace",
-    "fit_skew_normal": "exact.fits",
-    "fit_student_t": "exact.fits",
-    "plot_simulation_study": "exact.simulation",
-    "simulation_study": "exact.simulation",
+    "fit_skew_normal": "bayes_factors.fits",
+    "fit_student_t": "bayes_factors.fits",
+    "plot_simulation_study": "bayes_factors.simulation",
+    "simulation_study": "bayes_factors.simulation",
 }
 
 

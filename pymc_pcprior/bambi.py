@@ -5,7 +5,7 @@ from typing import Any
 import bambi as bmb
 from bambi.families.univariate import Gaussian
 
-from pymc_pcprior.laws.law import Law
+from pymc_pcprior._distribution.law import Law
 from pymc_pcprior.likelihoods.skew_normal import SkewNormal
 from pymc_pcprior.priors.skew_shape import PCSkewShape
 

@@ -11,8 +11,8 @@ from pytensor.xtensor import random as xrandom
 from pytensor.xtensor.type import XTensorVariable
 
 import pymc_pcprior as pcp
-from pymc_pcprior.laws.law import Law
-from pymc_pcprior.laws.random_variable import LawRV
+from pymc_pcprior._distribution.law import Law
+from pymc_pcprior._distribution.random_variable import LawRV
 
 _MODEL_KEYWORDS = {
     "default_transform",

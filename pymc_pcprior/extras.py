@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from pymc_pcprior.laws.law import Law
+from pymc_pcprior._distribution.law import Law
 
 
 class Prior:

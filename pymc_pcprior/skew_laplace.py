@@ -11,11 +11,11 @@ from pymc.util import get_default_varnames
 from scipy import optimize
 from scipy.special import expit
 
-from pymc_pcprior.arviz_data import as_chains, to_arviz
-from pymc_pcprior.diagnostics import pareto_k
-from pymc_pcprior.floats import Floats
-from pymc_pcprior.inputs.limits import check_count, check_memory
-from pymc_pcprior.inputs.model import as_model
+from pymc_pcprior._arviz import as_chains, to_arviz
+from pymc_pcprior._diagnostics import pareto_k
+from pymc_pcprior._inputs.limits import check_count, check_memory
+from pymc_pcprior._inputs.model import as_model
+from pymc_pcprior._typing import Floats
 
 Density = Callable[[Floats], tuple[float, Floats]]
 

@@ -3,7 +3,7 @@ import pymc as pm
 import pytensor
 from pytensor.compile.mode import Mode
 
-from pymc_pcprior.graph.numpy_mode import NUMPY_MODE
+from pymc_pcprior._pytensor.numpy_mode import NUMPY_MODE
 
 #: Each version's own default: C under PyMC 5, Numba under PyMC 6.
 DEFAULT = None

@@ -4,14 +4,17 @@ from pathlib import Path
 import pymc_pcprior
 
 LAYERS = [
-    "floats",
-    "arviz_data blas_threads diagnostics inputs normal_series progress",
-    "graph kernels",
-    "laws orthant",
-    "likelihoods priors",
-    "reports",
-    "bambi dims exact probit skew_laplace",
-    "__init__ extras",
+    "_typing",
+    "_arviz _diagnostics _inputs _normal_series _progress _threads",
+    "_numba _pytensor",
+    "_latent_gaussian _special",
+    "_distribution",
+    "likelihoods",
+    "priors",
+    "summaries",
+    "_fit _optimize effects find_map",
+    "bambi bayes_factors dims probit skew_laplace",
+    "__init__ extras sklearn",
 ]
 
 

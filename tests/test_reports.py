@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 import pymc_pcprior as pcp
-from pymc_pcprior.arviz_data import to_arviz
+from pymc_pcprior._arviz import to_arviz
 
 GROUPS = ["a", r"$\nope$"]
 

@@ -9,13 +9,13 @@ from pymc.distributions.dist_math import check_parameters
 from pytensor.graph import Variable
 from pytensor.tensor import TensorVariable
 
-from pymc_pcprior.graph import skew_normal, student_t
-from pymc_pcprior.graph.elementary import as_float64, polynomial
-from pymc_pcprior.graph.normal import log_ndtr
-from pymc_pcprior.graph.numpy_function import as_parameter
-from pymc_pcprior.graph.opaque import opaque
-from pymc_pcprior.inputs.columns import binary_column
-from pymc_pcprior.laws.law import Law
+from pymc_pcprior._distribution.law import Law
+from pymc_pcprior._inputs.columns import binary_column
+from pymc_pcprior._pytensor.elementary import as_float64, polynomial
+from pymc_pcprior._pytensor.numpy_function import as_parameter
+from pymc_pcprior._pytensor.opaque import opaque
+from pymc_pcprior._special import skew_normal, student_t
+from pymc_pcprior._special.normal import log_ndtr
 
 
 def _coded(observed: Any, name: str) -> Any:

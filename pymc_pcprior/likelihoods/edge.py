@@ -6,8 +6,8 @@ import pymc as pm
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
-from pymc_pcprior.graph.skew_normal import mean_and_sd
-from pymc_pcprior.inputs.columns import real_column
+from pymc_pcprior._inputs.columns import real_column
+from pymc_pcprior._special.skew_normal import mean_and_sd
 
 
 def skew_normal_mean(

@@ -8,11 +8,11 @@ from pymc.distributions.dist_math import check_parameters
 from pytensor.graph import Variable
 from pytensor.tensor import TensorVariable
 
-from pymc_pcprior.graph import skew_normal as standard
-from pymc_pcprior.graph.numpy_function import as_parameter
-from pymc_pcprior.graph.opaque import opaque
-from pymc_pcprior.graph.random import standard_normal
-from pymc_pcprior.laws.law import Law
+from pymc_pcprior._distribution.law import Law
+from pymc_pcprior._pytensor.numpy_function import as_parameter
+from pymc_pcprior._pytensor.opaque import opaque
+from pymc_pcprior._pytensor.random import standard_normal
+from pymc_pcprior._special import skew_normal as standard
 
 
 class SkewNormal(Law):

@@ -16,11 +16,11 @@ from pytensor.graph import Variable
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.random.op import RandomVariable
 
-from pymc_pcprior.graph.orthant import log_orthant
-from pymc_pcprior.orthant.coefficients import Coefficients
-from pymc_pcprior.orthant.exact import ExactSolution
-from pymc_pcprior.orthant.solution import Settings, Solution
-from pymc_pcprior.orthant.sun import SUN, independent_groups
+from pymc_pcprior._latent_gaussian.coefficients import Coefficients
+from pymc_pcprior._latent_gaussian.exact import ExactSolution
+from pymc_pcprior._latent_gaussian.solution import Settings, Solution
+from pymc_pcprior._latent_gaussian.sun import SUN, independent_groups
+from pymc_pcprior._special.bivariate_normal import log_orthant
 
 _CORE_NDIMS = (1, 2, 2, 1, 2)
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import scipy
 
-from pymc_pcprior.floats import Floats
+from pymc_pcprior._typing import Floats
 
 
 def rate_for_tail(distance: float, tail_prob: float, max_distances: Sequence[float]) -> float:

@@ -6,9 +6,9 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
-from pymc_pcprior.graph.derivatives import with_derivatives
-from pymc_pcprior.graph.elementary import leading
-from pymc_pcprior.graph.opaque import opaque
+from pymc_pcprior._pytensor.derivatives import with_derivatives
+from pymc_pcprior._pytensor.elementary import leading
+from pymc_pcprior._pytensor.opaque import opaque
 from pymc_pcprior.priors.distance import Distance
 from pymc_pcprior.priors.pc import PCPrior
 

@@ -8,9 +8,9 @@ import pytensor.tensor as pt
 import scipy
 from pytensor.tensor import TensorVariable
 
-from pymc_pcprior.floats import Floats
-from pymc_pcprior.graph.elementary import as_float64
-from pymc_pcprior.graph.numpy_function import numpy_function
+from pymc_pcprior._pytensor.elementary import as_float64
+from pymc_pcprior._pytensor.numpy_function import numpy_function
+from pymc_pcprior._typing import Floats
 from pymc_pcprior.priors.distance import UNBOUNDED, Distance
 from pymc_pcprior.priors.numerical_kld import NumericalKLD
 from pymc_pcprior.priors.pc import PCPrior

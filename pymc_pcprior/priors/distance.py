@@ -6,7 +6,7 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
-from pymc_pcprior.graph.derivatives import derivative, with_derivatives
+from pymc_pcprior._pytensor.derivatives import derivative, with_derivatives
 
 #: Stands in for an infinite largest distance, where inf would make gradients NaN.
 UNBOUNDED = 1e150

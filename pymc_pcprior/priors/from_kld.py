@@ -12,11 +12,11 @@ import pytensor.tensor as pt
 from numpy.polynomial import Chebyshev, Polynomial
 from pytensor.tensor import TensorVariable
 
-from pymc_pcprior.floats import Floats
-from pymc_pcprior.graph.derivatives import derivative
-from pymc_pcprior.graph.elementary import polynomial
-from pymc_pcprior.graph.numpy_function import numpy_function
-from pymc_pcprior.graph.opaque import opaque
+from pymc_pcprior._pytensor.derivatives import derivative
+from pymc_pcprior._pytensor.elementary import polynomial
+from pymc_pcprior._pytensor.numpy_function import numpy_function
+from pymc_pcprior._pytensor.opaque import opaque
+from pymc_pcprior._typing import Floats
 from pymc_pcprior.priors.distance import Distance
 
 Divergence = Callable[[TensorVariable], TensorVariable]

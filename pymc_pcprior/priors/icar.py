@@ -8,9 +8,9 @@ import pandas as pd
 import scipy
 from numpy.typing import NDArray
 
-from pymc_pcprior.floats import Floats
-from pymc_pcprior.inputs.limits import check_memory
-from pymc_pcprior.inputs.parameters import by_label
+from pymc_pcprior._inputs.limits import check_memory
+from pymc_pcprior._inputs.parameters import by_label
+from pymc_pcprior._typing import Floats
 
 MAX_AREAS = 12_000
 

@@ -6,13 +6,13 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
-from pymc_pcprior.graph.derivatives import with_derivatives
-from pymc_pcprior.graph.elementary import as_float64, leading
-from pymc_pcprior.graph.normal import scaled_tail
-from pymc_pcprior.graph.numpy_function import numpy_function
-from pymc_pcprior.graph.roots import increasing_root
-from pymc_pcprior.graph.skew_normal import delta_of
-from pymc_pcprior.laws.law import Law
+from pymc_pcprior._distribution.law import Law
+from pymc_pcprior._pytensor.derivatives import with_derivatives
+from pymc_pcprior._pytensor.elementary import as_float64, leading
+from pymc_pcprior._pytensor.numpy_function import numpy_function
+from pymc_pcprior._pytensor.roots import increasing_root
+from pymc_pcprior._special.normal import scaled_tail
+from pymc_pcprior._special.skew_normal import delta_of
 from pymc_pcprior.priors.skew_normal_kld import NODES, WEIGHTS
 from pymc_pcprior.priors.skew_shape import PCSkewShape
 

@@ -11,8 +11,8 @@ from pymc.logprob.transforms import CircularTransform, IntervalTransform
 from pytensor.compile.mode import Mode
 from pytensor.tensor import TensorVariable
 
-from pymc_pcprior.floats import Floats
-from pymc_pcprior.graph.numpy_function import numpy_function
+from pymc_pcprior._pytensor.numpy_function import numpy_function
+from pymc_pcprior._typing import Floats
 
 _REACH = 300.0
 _BREAKS = np.array([0, 0.5, 1, 1.5, 2, 3, 4, 6, 9, 14, 25, 50, 120, _REACH])

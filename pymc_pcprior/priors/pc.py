@@ -10,13 +10,13 @@ from numpy.typing import ArrayLike
 from pymc.distributions.dist_math import check_parameters
 from pytensor.tensor import TensorVariable
 
-from pymc_pcprior.floats import Floats
-from pymc_pcprior.graph.derivatives import with_derivatives
-from pymc_pcprior.graph.elementary import as_float64, log_one_minus_exp
-from pymc_pcprior.graph.numpy_function import as_numbers, as_parameter
-from pymc_pcprior.graph.roots import increasing_root
-from pymc_pcprior.laws.frozen import FrozenPCPrior, compiled
-from pymc_pcprior.laws.law import Law
+from pymc_pcprior._distribution.frozen import FrozenPCPrior, compiled
+from pymc_pcprior._distribution.law import Law
+from pymc_pcprior._pytensor.derivatives import with_derivatives
+from pymc_pcprior._pytensor.elementary import as_float64, log_one_minus_exp
+from pymc_pcprior._pytensor.numpy_function import as_numbers, as_parameter
+from pymc_pcprior._pytensor.roots import increasing_root
+from pymc_pcprior._typing import Floats
 from pymc_pcprior.priors.calibration import rate_for_tail
 from pymc_pcprior.priors.distance import UNBOUNDED, Distance
 from pymc_pcprior.priors.from_kld import BaseSeries, distance_from_kld, fit_base_series

@@ -10,10 +10,10 @@ import pytensor.tensor as pt
 import scipy
 from pytensor.tensor import TensorVariable
 
-from pymc_pcprior.floats import Floats
-from pymc_pcprior.graph.derivatives import derivative
-from pymc_pcprior.graph.numpy_function import numpy_function
-from pymc_pcprior.graph.skew_normal import B
+from pymc_pcprior._pytensor.derivatives import derivative
+from pymc_pcprior._pytensor.numpy_function import numpy_function
+from pymc_pcprior._special.skew_normal import B
+from pymc_pcprior._typing import Floats
 
 _FITTING_RANGE = 3.0
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
-from pymc_pcprior.graph.numpy_function import numpy_function
+from pymc_pcprior._pytensor.numpy_function import numpy_function
 
 
 class Side(NamedTuple):

@@ -14,12 +14,12 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
-from pymc_pcprior.floats import Floats
-from pymc_pcprior.graph.derivatives import with_derivatives
-from pymc_pcprior.graph.elementary import leading, polynomial
-from pymc_pcprior.graph.normal import scaled_tail
-from pymc_pcprior.graph.opaque import Stage, opaque, staged
-from pymc_pcprior.graph.skew_normal import delta_of
+from pymc_pcprior._pytensor.derivatives import with_derivatives
+from pymc_pcprior._pytensor.elementary import leading, polynomial
+from pymc_pcprior._pytensor.opaque import Stage, opaque, staged
+from pymc_pcprior._special.normal import scaled_tail
+from pymc_pcprior._special.skew_normal import delta_of
+from pymc_pcprior._typing import Floats
 from pymc_pcprior.priors.distance import Distance
 
 MAX_DISTANCE = float(np.sqrt(2 * np.log(2)))

@@ -3,7 +3,7 @@
 import numpy as np
 from pytensor.tensor import TensorVariable
 
-from pymc_pcprior.graph.skew_normal import delta_of, skewness_of
+from pymc_pcprior._special.skew_normal import delta_of, skewness_of
 from pymc_pcprior.priors.distance import Distance
 from pymc_pcprior.priors.pc import PCPrior
 from pymc_pcprior.priors.quintic_kld import quintic_distance, quintic_peak

@@ -8,11 +8,11 @@ import scipy
 from numpy.polynomial import Chebyshev, Polynomial
 from pytensor.tensor import TensorVariable
 
-from pymc_pcprior.graph.derivatives import with_derivatives
-from pymc_pcprior.graph.elementary import polynomial
-from pymc_pcprior.graph.numpy_function import numpy_function
-from pymc_pcprior.graph.opaque import opaque
-from pymc_pcprior.graph.skew_normal import MAX_SKEWNESS, SKEWNESS_FACTOR, B
+from pymc_pcprior._pytensor.derivatives import with_derivatives
+from pymc_pcprior._pytensor.elementary import polynomial
+from pymc_pcprior._pytensor.numpy_function import numpy_function
+from pymc_pcprior._pytensor.opaque import opaque
+from pymc_pcprior._special.skew_normal import MAX_SKEWNESS, SKEWNESS_FACTOR, B
 from pymc_pcprior.priors.distance import Distance
 from pymc_pcprior.priors.pc import PCPrior
 from pymc_pcprior.priors.skew_normal_kld import skew_normal_distance

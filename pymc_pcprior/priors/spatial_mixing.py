@@ -6,7 +6,7 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
-from pymc_pcprior.graph.elementary import leading
+from pymc_pcprior._pytensor.elementary import leading
 from pymc_pcprior.priors.icar import icar_structure
 from pymc_pcprior.priors.pc import PCPrior
 

@@ -3,7 +3,7 @@
 import numpy as np
 from pytensor.tensor import TensorVariable
 
-from pymc_pcprior.floats import Floats
+from pymc_pcprior._typing import Floats
 from pymc_pcprior.priors.distance import Distance
 from pymc_pcprior.priors.pc import PCPrior
 from pymc_pcprior.priors.student_kld import student_distance

@@ -18,10 +18,10 @@ import pytensor.tensor as pt
 from numpy.polynomial import Chebyshev, Polynomial
 from pytensor.tensor import TensorVariable
 
-from pymc_pcprior.floats import Floats
-from pymc_pcprior.graph.derivatives import with_derivatives
-from pymc_pcprior.graph.elementary import polynomial
-from pymc_pcprior.graph.opaque import opaque, staged
+from pymc_pcprior._pytensor.derivatives import with_derivatives
+from pymc_pcprior._pytensor.elementary import polynomial
+from pymc_pcprior._pytensor.opaque import opaque, staged
+from pymc_pcprior._typing import Floats
 from pymc_pcprior.priors.distance import Distance
 
 

@@ -7,19 +7,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pymc_pcprior.floats import Floats
-from pymc_pcprior.inputs.columns import as_frame, binary_column
-from pymc_pcprior.inputs.design import check_same_rows, design_matrix
-from pymc_pcprior.inputs.limits import check_count, check_memory
-from pymc_pcprior.inputs.parameters import by_label, covariance, shaped, square
-from pymc_pcprior.orthant.filtering import approximate_filter, particle_filter
-from pymc_pcprior.orthant.methods import make_settings, solve
-from pymc_pcprior.orthant.solution import Settings
-from pymc_pcprior.orthant.state_space import StateSpaceLatent
+from pymc_pcprior._inputs.columns import as_frame, binary_column
+from pymc_pcprior._inputs.design import check_same_rows, design_matrix
+from pymc_pcprior._inputs.limits import check_count, check_memory
+from pymc_pcprior._inputs.parameters import by_label, covariance, shaped, square
+from pymc_pcprior._latent_gaussian.filtering import approximate_filter, particle_filter
+from pymc_pcprior._latent_gaussian.methods import make_settings, solve
+from pymc_pcprior._latent_gaussian.solution import Settings
+from pymc_pcprior._latent_gaussian.state_space import StateSpaceLatent
+from pymc_pcprior._typing import Floats
 from pymc_pcprior.probit.parts import Part
 from pymc_pcprior.probit.posterior import Labels, Posterior
 from pymc_pcprior.probit.prediction import positive_share
-from pymc_pcprior.reports.panel import new_axes
+from pymc_pcprior.summaries.panel import new_axes
 
 
 class Filtered(NamedTuple):

@@ -9,14 +9,14 @@ import pytensor
 import pytensor.tensor as pt
 from pymc.pytensorf import rvs_in_graph
 
-from pymc_pcprior.floats import Floats
-from pymc_pcprior.graph.numpy_mode import NUMPY_MODE
-from pymc_pcprior.inputs.columns import as_frame, binary_column
-from pymc_pcprior.inputs.design import check_same_rows, design_matrix
-from pymc_pcprior.inputs.limits import check_count, check_memory
-from pymc_pcprior.orthant.coefficients import Basis, pivot_solver, pivoted_root
-from pymc_pcprior.orthant.linear import LinearLatent
-from pymc_pcprior.orthant.methods import make_settings, solve
+from pymc_pcprior._inputs.columns import as_frame, binary_column
+from pymc_pcprior._inputs.design import check_same_rows, design_matrix
+from pymc_pcprior._inputs.limits import check_count, check_memory
+from pymc_pcprior._latent_gaussian.coefficients import Basis, pivot_solver, pivoted_root
+from pymc_pcprior._latent_gaussian.linear import LinearLatent
+from pymc_pcprior._latent_gaussian.methods import make_settings, solve
+from pymc_pcprior._pytensor.numpy_mode import NUMPY_MODE
+from pymc_pcprior._typing import Floats
 from pymc_pcprior.probit.parts import LinearPart
 from pymc_pcprior.probit.posterior import Labels, Posterior
 from pymc_pcprior.probit.prediction import averaged, probability_of_one

@@ -7,13 +7,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pymc_pcprior.floats import Floats
-from pymc_pcprior.inputs.design import Columns, check_same_rows, design_matrix
-from pymc_pcprior.orthant.coefficients import Coefficients, ConstrainedGaussian, Constraints
-from pymc_pcprior.orthant.evidence import Evidence
-from pymc_pcprior.orthant.methods import solve
-from pymc_pcprior.orthant.solution import Settings, Solution
-from pymc_pcprior.orthant.sun import SUN
+from pymc_pcprior._inputs.design import Columns, check_same_rows, design_matrix
+from pymc_pcprior._latent_gaussian.coefficients import (
+    Coefficients,
+    ConstrainedGaussian,
+    Constraints,
+)
+from pymc_pcprior._latent_gaussian.evidence import Evidence
+from pymc_pcprior._latent_gaussian.methods import solve
+from pymc_pcprior._latent_gaussian.solution import Settings, Solution
+from pymc_pcprior._latent_gaussian.sun import SUN
+from pymc_pcprior._typing import Floats
 from pymc_pcprior.probit.parts import LinearPart
 from pymc_pcprior.probit.posterior import Labels, Posterior
 from pymc_pcprior.probit.prediction import averaged

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pymc_pcprior.floats import Floats
-from pymc_pcprior.inputs.columns import as_frame, binary_column
-from pymc_pcprior.inputs.limits import check_memory
-from pymc_pcprior.inputs.parameters import by_label, covariance
-from pymc_pcprior.orthant.coefficients import Constraints
-from pymc_pcprior.orthant.methods import make_settings
+from pymc_pcprior._inputs.columns import as_frame, binary_column
+from pymc_pcprior._inputs.limits import check_memory
+from pymc_pcprior._inputs.parameters import by_label, covariance
+from pymc_pcprior._latent_gaussian.coefficients import Constraints
+from pymc_pcprior._latent_gaussian.methods import make_settings
+from pymc_pcprior._typing import Floats
 from pymc_pcprior.probit.linear_model import LinearPosterior, read_design
 from pymc_pcprior.probit.parts import LinearPart
 from pymc_pcprior.probit.posterior import Labels

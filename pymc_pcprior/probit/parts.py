@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from scipy.linalg import blas
 
-from pymc_pcprior.blas_threads import threads_for
-from pymc_pcprior.floats import Floats
-from pymc_pcprior.orthant.coefficients import Basis
-from pymc_pcprior.orthant.solution import Solution
+from pymc_pcprior._latent_gaussian.coefficients import Basis
+from pymc_pcprior._latent_gaussian.solution import Solution
+from pymc_pcprior._threads import threads_for
+from pymc_pcprior._typing import Floats
 
 
 class Part:

@@ -12,11 +12,11 @@ import pandas as pd
 from scipy import stats
 from scipy.special import ndtri
 
-from pymc_pcprior.arviz_data import as_chains, label_text, to_arviz
-from pymc_pcprior.floats import Floats
-from pymc_pcprior.inputs.design import Columns
-from pymc_pcprior.inputs.limits import check_count, check_memory
-from pymc_pcprior.orthant.evidence import Evidence, UnreliableEvidenceError
+from pymc_pcprior._arviz import as_chains, label_text, to_arviz
+from pymc_pcprior._inputs.design import Columns
+from pymc_pcprior._inputs.limits import check_count, check_memory
+from pymc_pcprior._latent_gaussian.evidence import Evidence, UnreliableEvidenceError
+from pymc_pcprior._typing import Floats
 from pymc_pcprior.probit.parts import Part
 
 if TYPE_CHECKING:

@@ -6,8 +6,8 @@ from functools import lru_cache
 import numpy as np
 from scipy.stats import qmc
 
-from pymc_pcprior.floats import Floats
-from pymc_pcprior.kernels.prediction import mean_cdf, mean_orthant
+from pymc_pcprior._numba.prediction import mean_cdf, mean_orthant
+from pymc_pcprior._typing import Floats
 from pymc_pcprior.probit.parts import LinearPart
 
 

@@ -6,14 +6,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from pymc_pcprior.floats import Floats
-from pymc_pcprior.graph.numpy_function import numpy_function
-from pymc_pcprior.inputs.design import constant_columns
-from pymc_pcprior.inputs.parameters import by_label, covariance, shaped
-from pymc_pcprior.laws.frozen import FrozenLaw
+from pymc_pcprior._distribution.frozen import FrozenLaw
+from pymc_pcprior._inputs.design import constant_columns
+from pymc_pcprior._inputs.parameters import by_label, covariance, shaped
+from pymc_pcprior._latent_gaussian.coefficients import ConstrainedGaussian, Constraints
+from pymc_pcprior._latent_gaussian.sun import SUN
+from pymc_pcprior._pytensor.numpy_function import numpy_function
+from pymc_pcprior._typing import Floats
 from pymc_pcprior.likelihoods.skew_normal import SkewNormal
-from pymc_pcprior.orthant.coefficients import ConstrainedGaussian, Constraints
-from pymc_pcprior.orthant.sun import SUN
 from pymc_pcprior.priors.scale import PCSigma
 
 #: The default prior's standard deviation for the effect of one standard deviation of a column.

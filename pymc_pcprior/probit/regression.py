@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from pymc_pcprior.floats import Floats
-from pymc_pcprior.inputs.columns import binary_column
-from pymc_pcprior.orthant.coefficients import Constraints
-from pymc_pcprior.orthant.methods import make_settings
+from pymc_pcprior._inputs.columns import binary_column
+from pymc_pcprior._latent_gaussian.coefficients import Constraints
+from pymc_pcprior._latent_gaussian.methods import make_settings
+from pymc_pcprior._typing import Floats
 from pymc_pcprior.probit.linear_model import LinearPosterior, read_design
 from pymc_pcprior.probit.posterior import Labels
 from pymc_pcprior.probit.prediction import probability_of_one

@@ -7,14 +7,14 @@ import numpy as np
 import pandas as pd
 from scipy.special import logsumexp, softmax
 
-from pymc_pcprior.orthant.coefficients import Coefficients, Constraints
-from pymc_pcprior.orthant.ep import expectation_propagation
-from pymc_pcprior.orthant.evidence import Evidence
-from pymc_pcprior.orthant.methods import solve
-from pymc_pcprior.orthant.solution import Settings
+from pymc_pcprior._latent_gaussian.coefficients import Coefficients, Constraints
+from pymc_pcprior._latent_gaussian.ep import expectation_propagation
+from pymc_pcprior._latent_gaussian.evidence import Evidence
+from pymc_pcprior._latent_gaussian.methods import solve
+from pymc_pcprior._latent_gaussian.solution import Settings
+from pymc_pcprior._progress import DELAY, progress_bar
 from pymc_pcprior.probit.parts import LinearPart
 from pymc_pcprior.probit.priors import ScaledPrior
-from pymc_pcprior.progress import DELAY, progress_bar
 
 #: The grid covers the scales whose log-density is within this much of the highest.
 _DEPTH = 8.0

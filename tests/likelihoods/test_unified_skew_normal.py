@@ -9,7 +9,7 @@ from scipy import special, stats
 
 import pymc_pcprior as pcp
 from pymc_pcprior import probit
-from pymc_pcprior.graph.orthant import log_bivariate_cdf
+from pymc_pcprior._special.bivariate_normal import log_bivariate_cdf
 from tests.helpers import assert_close, evaluate, sample
 from tests.probit.reference import Weighted, simulate
 

@@ -10,7 +10,7 @@ import pytensor.tensor as pt
 
 import pymc_pcprior as pcp
 from pymc_pcprior import probit
-from pymc_pcprior.graph.orthant import log_bivariate_cdf
+from pymc_pcprior._special.bivariate_normal import log_bivariate_cdf
 
 
 class Case(NamedTuple):

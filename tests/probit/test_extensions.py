@@ -11,8 +11,8 @@ from scipy import optimize, special, stats
 
 import pymc_pcprior as pcp
 from pymc_pcprior import probit
-from pymc_pcprior.orthant import evidence
-from pymc_pcprior.orthant.blockwise import blockwise_log_weights
+from pymc_pcprior._latent_gaussian import evidence
+from pymc_pcprior._latent_gaussian.blockwise import blockwise_log_weights
 from pymc_pcprior.probit.prediction import orthant_share
 from tests.helpers import assert_close, sample
 from tests.probit import equivalents

@@ -6,10 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import signal, special, stats
 
-from pymc_pcprior.arviz_data import to_arviz
-from pymc_pcprior.diagnostics import pareto_k, r_hat_and_ess
-from pymc_pcprior.kernels.normal import log_cdf_terms
-from pymc_pcprior.kernels.truncated_normal import draws_above
+from pymc_pcprior._arviz import to_arviz
+from pymc_pcprior._diagnostics import pareto_k, r_hat_and_ess
+from pymc_pcprior._numba.normal import log_cdf_terms
+from pymc_pcprior._numba.truncated_normal import draws_above
 from tests.helpers import assert_close
 
 MARGINS = st.floats(-12, 12).map(np.sinh)

@@ -14,8 +14,8 @@ from threadpoolctl import threadpool_limits
 
 import pymc_pcprior as pcp
 from pymc_pcprior import probit
-from pymc_pcprior.orthant import evidence
-from pymc_pcprior.orthant.guided import Guided
+from pymc_pcprior._latent_gaussian import evidence
+from pymc_pcprior._latent_gaussian.guided import Guided
 from tests.helpers import assert_close, evaluate
 from tests.probit.reference import Weighted, by_rejection, on_plane, simulate
 

@@ -1,0 +1,115 @@
+"""The random variable of a law, and its registration with PyMC."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import pytensor
+import pytensor.tensor as pt
+from pymc.distributions import transforms
+from pymc.distributions.dist_math import check_icdf_value
+from pymc.distributions.distribution import SymbolicRandomVariable, _support_point
+from pymc.distributions.shape_utils import rv_size_is_none
+from pymc.logprob.abstract import _icdf, _logccdf, _logcdf, _logprob
+from pymc.logprob.transforms import Transform
+from pymc.pytensorf import normalize_rng_param
+from pytensor.graph import Apply, Variable
+from pytensor.tensor import TensorVariable
+from pytensor.tensor.random.utils import normalize_size_param
+
+from pymc_pcprior._pytensor.elementary import as_float64
+from pymc_pcprior._pytensor.numpy_mode import for_numpy
+
+if TYPE_CHECKING:
+    from pymc_pcprior._distribution.law import Law
+
+
+class LawRV(SymbolicRandomVariable):
+    """The random variable of every :class:`Law`."""
+
+    ndim_supp = 0
+
+    def __init__(self, *args: Any, family: Law, **kwargs: Any) -> None:
+        self.family = family
+        name = type(family).__name__
+        self._print_name = (name, f"\\operatorname{{{name}}}")
+        super().__init__(*args, **{"name": name, **kwargs})
+
+    @classmethod
+    def build(
+        cls, *params: Any, family: Law, size: Any = None, rng: Variable | None = None
+    ) -> TensorVariable:
+        rng, size = normalize_rng_param(rng), normalize_size_param(size)
+        params = tuple(map(pt.as_tensor, params))
+        inner = [param.type() for param in params]
+        implied_size = pt.broadcast_shape(*inner) if inner else ()
+        next_rng, draws = family.draw(
+            rng, implied_size if rv_size_is_none(size) else size, *map(as_float64, inner)
+        )
+        return cls(
+            inputs=[rng, size, *inner],
+            outputs=[next_rng, draws.astype(family.dtype or pytensor.config.floatX)],
+            family=family,
+            extended_signature=f"[rng],[size]{',()' * len(params)}->[rng],()",
+        )(rng, size, *params)
+
+    def make_node(self, rng: Variable, size: Any, *params: Any) -> Apply:
+        # PyMC 5 does not rebuild the inner graph when a parameter gains dimensions.
+        params = tuple(map(pt.as_tensor, params))
+        if all(
+            old.is_super(new.type) for old, new in zip(self.input_types[2:], params, strict=True)
+        ):
+            return super().make_node(rng, size, *params)
+        return self.rebuild_rv(*params, size=size, rng=rng).owner
+
+    def rebuild_rv(self, *params: Any, **kwargs: Any) -> TensorVariable:
+        return self.build(*params, family=self.family, **kwargs)
+
+    def finish(self, result: TensorVariable, size: Variable, params: Any) -> TensorVariable:
+        """Guard a result, and broadcast it against the variable's size as PyMC does."""
+        result = self.family.checked(result, *params).astype(pytensor.config.floatX)
+        return result if rv_size_is_none(size) else pt.broadcast_arrays(result, pt.empty(size))[0]
+
+
+@_logprob.register(LawRV)
+def _law_logp(
+    op: LawRV, values: Any, rng: Variable, size: Variable, *params: Any, **kwargs: Any
+) -> TensorVariable:
+    return op.finish(
+        op.family.log_density_anywhere(*map(as_float64, (*values, *params))), size, params
+    )
+
+
+def _law_log_tail(
+    op: LawRV, value: Any, rng: Variable, size: Variable, *params: Any, upper: bool, **kwargs: Any
+) -> TensorVariable:
+    result = op.family.log_tail_anywhere(*map(as_float64, (value, *params)), upper=upper)
+    return op.finish(result, size, params)
+
+
+_logcdf.register(LawRV, partial(_law_log_tail, upper=False))
+_logccdf.register(LawRV, partial(_law_log_tail, upper=True))
+
+
+@_icdf.register(LawRV)
+def _law_icdf(
+    op: LawRV, value: Any, rng: Variable, size: Variable, *params: Any, **kwargs: Any
+) -> TensorVariable:
+    below = as_float64(value)
+    result = op.family.quantile(below, 1 - below, *map(as_float64, params))
+    return op.finish(check_icdf_value(result, below), size, params)
+
+
+@_support_point.register(LawRV)
+def _law_support_point(
+    op: LawRV, rv: TensorVariable, rng: Variable, size: Variable, *params: Any
+) -> TensorVariable:
+    with for_numpy():  # PyMC finds initial points in Python, whatever the backend.
+        start, *_ = pt.broadcast_arrays(op.family.start(*map(as_float64, params)), *params)
+    return start if rv_size_is_none(size) else pt.full(size, start)
+
+
+@transforms._default_transform.register(LawRV)
+def _law_transform(op: LawRV, rv: TensorVariable) -> Transform | None:
+    return op.family.transform

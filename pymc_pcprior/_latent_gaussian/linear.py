@@ -1,0 +1,163 @@
+"""Sites that are linear in a standard normal state, with noise that may be correlated in blocks."""
+
+from collections.abc import Iterator, Sequence
+from copy import copy
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from scipy.linalg import blas, lapack
+
+from pymc_pcprior._latent_gaussian.latent import Frame, Latent
+from pymc_pcprior._threads import threads_for
+from pymc_pcprior._typing import Floats
+
+#: Correlated noise: the first row that it covers, and its covariances, of shape (blocks, m, m).
+Noise = tuple[int, Floats]
+
+
+class LinearLatent(Latent):
+    """``mean + matrix @ state + noise > 0``. Rows that ``noise`` leaves out have unit noise.
+
+    Correlated noise is split into the largest possible independent part, to which the rows are
+    rescaled, and a few Gaussian variables that belong to each block alone. The arrays are reused.
+    """
+
+    def __init__(self, mean: Floats, matrix: Floats, noise: Sequence[Noise] = ()) -> None:
+        self.mean, self.matrix = mean, np.ascontiguousarray(matrix)
+        self.local: list[tuple[slice, Floats]] = []
+        for first, cov in noise:
+            sds = np.sqrt(np.diagonal(cov, axis1=1, axis2=2))
+            values, vectors = np.linalg.eigh(cov / (sds[:, :, None] * sds[:, None, :]))
+            rows, scales = slice(first, first + sds.size), (sds * np.sqrt(values[:, :1])).ravel()
+            self.mean[rows] /= scales
+            self.matrix[rows] /= scales[:, None]
+            excess = values / values[:, :1] - 1
+            if (needed := excess.max(0) > 1e-10).any():
+                self.local.append((rows, (vectors * np.sqrt(excess)[:, None, :])[..., needed]))
+        n, rank = matrix.shape
+        self.rank = rank
+        self.low_rank = not self.local and 3 * rank < n
+        self.pass_cost = n * (6e-11 * rank + 3e-9 * bool(self.local))
+
+    def condition(self, precisions: Floats, shifts: Floats) -> "LinearFrame":
+        return LinearFrame(self, precisions, shifts)
+
+    def coarse(self) -> tuple[Latent, Floats] | None:
+        # A pivoted root has its main directions first. The others can pass for noise.
+        kept = self.matrix.shape[1] // 4
+        rest = np.vecdot(self.matrix[:, kept:], self.matrix[:, kept:]) if kept >= 100 else None
+        if self.local or rest is None or rest.sum() > 0.1 * np.vdot(self.matrix, self.matrix):
+            return None
+        shrinkage = 1 / np.sqrt(1 + rest)
+        return LinearLatent(
+            shrinkage * self.mean, shrinkage[:, None] * self.matrix[:, :kept]
+        ), shrinkage
+
+    @cached_property
+    def factor(self) -> Floats:
+        return super().factor if self.local else self.matrix
+
+
+def _chunks(matrix: Floats) -> Iterator[slice]:
+    """Stretches of rows that stay in cache, which also bounds the temporaries."""
+    size = max(2**16 // matrix.shape[1], 1024)
+    return (slice(start, start + size) for start in range(0, len(matrix), size))
+
+
+def _by_block(blocks: Floats, columns: Floats) -> Floats:
+    """Multiply by a block-diagonal matrix."""
+    return (blocks @ columns.reshape(len(blocks), blocks.shape[2], -1)).reshape(
+        -1, *columns.shape[1:]
+    )
+
+
+class LinearFrame(Frame):
+    """The state is ``state_mean + state_root @ w[:rank]``; the rest of ``w`` drives the blocks."""
+
+    def __init__(self, latent: LinearLatent, precisions: Floats, shifts: Floats) -> None:
+        matrix, rank = latent.matrix, latent.matrix.shape[1]
+        scores = shifts - precisions * latent.mean
+        self.mean, self._matrix = latent.mean.copy(), matrix.copy() if latent.local else matrix
+        self.local: list[tuple[slice, slice, Floats]] = []
+        self.width, log_determinant = rank, 0.0
+        for rows, loadings in latent.local:  # Integrate each block's own variables out.
+            weighted = loadings * precisions[rows].reshape(len(loadings), -1, 1)
+            lower = np.linalg.cholesky(np.eye(loadings.shape[2]) + loadings.mT @ weighted)
+            log_determinant += np.log(np.diagonal(lower, axis1=1, axis2=2)).sum()
+            spread = loadings @ np.linalg.inv(lower).mT
+            cov = spread @ spread.mT
+            self._matrix[rows] -= _by_block(cov, precisions[rows, None] * matrix[rows])
+            self.mean[rows] += _by_block(cov, scores[rows])
+            own = slice(self.width, self.width + len(spread) * spread.shape[2])
+            self.local.append((rows, own, spread))
+            self.width = own.stop
+
+        precision = np.eye(rank, order="F")
+        for rows in _chunks(matrix):
+            if latent.local:
+                precision += (matrix[rows].T * precisions[rows]) @ self._matrix[rows]
+            else:
+                scaled = matrix[rows] * np.sqrt(precisions[rows, None])
+                blas.dsyrk(1.0, scaled.T, beta=1.0, c=precision, overwrite_c=True)
+        upper, failed = lapack.dpotrf(precision, overwrite_a=True)
+        if failed:
+            raise np.linalg.LinAlgError("The posterior precision is not positive definite.")
+        log_determinant += np.log(upper.diagonal()).sum()
+        self.state_root = lapack.dtrtri(upper, overwrite_c=True)[0]
+        self.state_mean = self.state_root @ ((scores @ self._matrix) @ self.state_root)
+        self.mean += self._matrix @ self.state_mean
+        self.log_mass = (shifts @ latent.mean + scores @ self.mean) / 2 - log_determinant
+
+    def _whitened(self, rows: slice) -> Floats:
+        return blas.dtrmm(1.0, self.state_root, self._matrix[rows].T, trans_a=True).T
+
+    @cached_property
+    def loadings(self) -> Floats:
+        """The sites' dependence on the part of ``w`` that drives the state."""
+        with threads_for(len(self.state_root)):
+            return self._whitened(slice(None))
+
+    def local_variances(self) -> Floats:
+        """The variances of the sites if the state were known."""
+        result = np.zeros(self.mean.size)
+        for rows, _, spread in self.local:
+            result[rows] = (spread**2).sum(2).ravel()
+        return result
+
+    def variances(self) -> Floats:
+        result = self.local_variances()
+        for rows in _chunks(self._matrix):
+            whitened = self._whitened(rows)
+            result[rows] += np.vecdot(whitened, whitened)
+        return result
+
+    def rounded(self) -> Self:
+        if self._matrix.size < 2**14:
+            return self
+        frame = copy(self)
+        # Single precision halves the time, unless it makes numbers subnormal.
+        single: Any = frame.loadings.astype(np.float32)
+        frame.loadings = single * (np.abs(single) > 1e-20)
+        return frame
+
+    def project(self, w: Floats) -> Floats:
+        deviations = self.loadings @ w[: len(self.state_root)].astype(
+            self.loadings.dtype, copy=False
+        )
+        for rows, own, spread in self.local:
+            deviations[rows] += _by_block(spread, w[own])
+        return deviations
+
+    def pull(self, weights: Floats) -> Floats:
+        local = (_by_block(spread.mT, weights[rows]) for rows, _, spread in self.local)
+        return np.concatenate([self.loadings.T @ weights, *local], dtype=float)
+
+    def state_deviation(self, w: Floats) -> Floats:
+        return self.state_root @ w[: len(self.state_root)]
+
+    def state_noise(self, count: int, rng: np.random.Generator) -> Floats:
+        return self.state_root @ rng.standard_normal((len(self.state_root), count))
+
+    def factor(self) -> Floats:
+        return super().factor() if self.local else self.loadings

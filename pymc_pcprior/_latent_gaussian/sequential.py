@@ -1,0 +1,153 @@
+"""Draw the utilities ``z = f + noise`` one after another, each above 0, for a batch at a time."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pymc_pcprior._numba.ordering import ordered_dense, ordered_low_rank
+from pymc_pcprior._numba.truncated_normal import advance_block
+from pymc_pcprior._typing import Floats
+
+_BLOCK = 16
+
+
+class Rules(NamedTuple):
+    """For each coordinate, how the earlier innovations ``x`` set its draw and its weight.
+
+    The margin is ``a = offset + reach * (coupling @ x)``, and ``t`` is a standard normal above
+    ``-a``. The innovation is ``gain * t + feedback * a + shift``. The log weight grows by
+    ``log Phi(a) + constant + linear * a + quadratic * a^2``.
+    """
+
+    offset: Floats
+    reach: Floats | float = 1.0
+    gain: Floats | float = 1.0
+    feedback: Floats | float = 0.0
+    shift: Floats | float = 0.0
+    constant: Floats | float = 0.0
+    linear: Floats | float = 0.0
+    quadratic: Floats | float = 0.0
+
+    def table(self) -> Floats:
+        return np.column_stack(np.broadcast_arrays(*self))
+
+
+class OrderedFactor:
+    """The Cholesky factor ``diag(sds) (I + coupling)`` of ``F F' + I``, tightest coordinate first.
+
+    If ``F`` has few columns, the coupling is kept as the lower triangle of ``rows @ gains.T``.
+    """
+
+    def __init__(self, mean: Floats, factor: Floats, low_rank: bool) -> None:
+        n, rank = factor.shape
+        # Forming F F' would round the unit noise away under a very vague prior.
+        self.low_rank = low_rank or np.vecdot(factor, factor).max() > 1e9
+        self.blocks = [slice(start, min(start + _BLOCK, n)) for start in range(0, n, _BLOCK)]
+        if self.low_rank:
+            # Searching all rows at each step would be quadratic, so long data go pool by pool.
+            n_pools = max(1, min(n * n * rank // 10**9, n // 32))
+            pools = np.array_split(np.random.default_rng(0).permutation(n), n_pools)
+            root, state = np.eye(rank), np.zeros(rank)
+            parts = [ordered_low_rank(factor[pool], mean[pool], root, state) for pool in pools]
+            orders, sds, gains = zip(*parts, strict=True)
+            self.order = np.concatenate(
+                [pool[order] for pool, order in zip(pools, orders, strict=True)]
+            )
+            self.sds, self.gains = np.concatenate(sds), np.concatenate(gains)
+            self.rows = factor[self.order] / self.sds[:, None]
+            self.within = [self.rows[block] @ self.gains[block].T for block in self.blocks]
+        else:
+            self.order, lower = ordered_dense(factor @ factor.T, mean)
+            self.sds = lower.diagonal().copy()
+            self.rows = np.tril(lower / self.sds[:, None], -1)
+            self.within = [self.rows[block, block].copy() for block in self.blocks]
+
+    def felt_later(self, weights: Floats) -> Floats:
+        """``coupling.T @ weights``."""
+        if not self.low_rank:
+            return weights @ self.rows
+        later = np.cumsum((self.rows * weights[:, None])[:0:-1], axis=0)[::-1]
+        return np.append(np.vecdot(self.gains[:-1], later), 0.0)
+
+    def weigh(
+        self, rules: Floats, count: int, rng: np.random.Generator, resample: bool = False
+    ) -> tuple[Floats, float]:
+        """The log weights of a batch, and roughly the seconds that it takes."""
+        batch = _Batch(self, rules, np.zeros(count), rng)
+        for _ in batch:
+            if resample and batch.log_weights.std() > 0.6:
+                parents, log_mean = resampled(batch.log_weights, rng)
+                batch.keep(parents)
+                batch.log_weights[:] = log_mean
+        return batch.log_weights, batch.cost
+
+    def propose(self, rules: Floats, count: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
+        """The ``a + t`` of a batch, and its log weights."""
+        batch = _Batch(self, rules, np.zeros(count), rng)
+        return np.concatenate(list(batch)), batch.log_weights
+
+    def accept(self, rules: Floats, count: int, rng: np.random.Generator) -> tuple[Floats, float]:
+        """The ``a + t`` of the proposals that survive with probability equal to their weight.
+
+        Each term of the log weight must be at most 0, so a proposal is dropped as soon as its sum
+        crosses a threshold that was drawn beforehand. Also returns the cost.
+        """
+        batch = _Batch(self, rules, rng.standard_exponential(count), rng)
+        alive, history = np.arange(count), []
+        for excess in batch:
+            history.append((alive, excess))
+            survivors = np.flatnonzero(batch.log_weights > 0)
+            if not survivors.size:
+                return np.empty((len(rules), 0)), batch.cost
+            if survivors.size < 0.8 * alive.size:
+                batch.keep(survivors)
+                alive = alive[survivors]
+        alive = alive[batch.log_weights > 0]
+        return np.concatenate(
+            [excess[:, np.searchsorted(then, alive)] for then, excess in history]
+        ), batch.cost
+
+    @property
+    def batch_size(self) -> int:
+        return int(np.clip(2**21 // self.sds.size, 32, 2048))
+
+
+class _Batch:
+    """Proposals that advance a block of coordinates at a time, with one matrix product a block."""
+
+    def __init__(
+        self, factor: OrderedFactor, rules: Floats, log_weights: Floats, rng: np.random.Generator
+    ) -> None:
+        self._factor, self._rules, self._rng = factor, rules, rng
+        self.log_weights, self.cost = log_weights, 0.0
+        # The innovations so far or, at low rank, their running sum through the gains.
+        self._memory = np.empty((factor.rows.shape[1], log_weights.size))
+        self._used = len(self._memory) if factor.low_rank else 0
+        self._memory[: self._used] = 0
+
+    def __iter__(self) -> Iterator[Floats]:
+        factor = self._factor
+        for block, within in zip(factor.blocks, factor.within, strict=True):
+            margins = factor.rows[block, : self._used] @ self._memory[: self._used]
+            x = self._rng.random(margins.shape)
+            advance_block(margins, x, within, self._rules[block], self.log_weights)
+            self.cost += 1e-5 + x.size * (6e-9 + 4e-11 * self._used * (1 + factor.low_rank))
+            if factor.low_rank:
+                self._memory += factor.gains[block].T @ x
+            else:
+                self._memory[block], self._used = x, block.stop
+            yield margins
+
+    def keep(self, columns: NDArray[np.intp]) -> None:
+        old, self._memory = self._memory, np.empty((len(self._memory), columns.size))
+        np.take(old[: self._used], columns, axis=1, out=self._memory[: self._used], mode="clip")
+        self.log_weights = self.log_weights[columns]
+
+
+def resampled(log_weights: Floats, rng: np.random.Generator) -> tuple[NDArray[np.intp], float]:
+    """The parents of a systematic resample, and the log of the mean weight."""
+    count, levels = log_weights.size, np.exp(log_weights - log_weights.max()).cumsum()
+    copies = np.diff(np.floor(levels / levels[-1] * count + rng.random()).astype(int), prepend=0)
+    return np.repeat(np.arange(count), copies), log_weights.max() + np.log(levels[-1] / count)

@@ -1,0 +1,81 @@
+"""Exact draws of the utilities by minimax tilting (Botev, 2017), with early rejection."""
+
+from collections.abc import Generator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+
+import numpy as np
+
+from pymc_pcprior._latent_gaussian.latent import Latent
+from pymc_pcprior._latent_gaussian.sequential import OrderedFactor, Rules
+from pymc_pcprior._latent_gaussian.stationary import maximise
+from pymc_pcprior._numba.normal import log_cdf_terms
+from pymc_pcprior._threads import allowed_threads, threads_for
+from pymc_pcprior._typing import Floats
+
+#: Rows, unless the covariance has low rank; and rows times columns if it has.
+MAX_DENSE_ROWS, MAX_LOW_RANK_ENTRIES = 3000, 5_000_000
+
+
+def can_tilt(latent: Latent) -> bool:
+    """Whether the set-up takes seconds at most."""
+    return latent.size <= MAX_DENSE_ROWS or (
+        latent.low_rank and latent.factor.size <= MAX_LOW_RANK_ENTRIES
+    )
+
+
+class Tilting:
+    """A proposal whose weights, divided by ``exp(log_bound)``, are at most 1.
+
+    Each term of the log weight is ``log Phi`` less its tangent at the saddle point. By concavity
+    that is never positive, whether or not the saddle point was found accurately.
+    If rounding would spoil the weights, it raises ``FloatingPointError``.
+    """
+
+    def __init__(self, latent: Latent) -> None:
+        self.factor = factor = OrderedFactor(latent.mean, latent.factor, latent.low_rank)
+        self._unsort = np.argsort(factor.order)
+        # The weights are differences of terms like saddle^2, and must keep enough digits.
+        if factor.sds.max() > 1e7:
+            raise FloatingPointError
+        saddle = maximise(latent, factor.sds[self._unsort]).margins[factor.order]
+        if not saddle.min() > -3e4:
+            raise FloatingPointError
+        log_masses, hazards, _ = log_cdf_terms(saddle)
+        tilt = factor.felt_later(hazards)
+        offset = latent.mean[factor.order] / factor.sds + tilt
+        intercepts = log_masses - hazards * saddle
+        self.log_bound = float(intercepts.sum() + hazards @ offset + tilt @ tilt / 2)
+        self._rules = Rules(offset, shift=tilt, constant=-intercepts, linear=-hazards).table()
+
+    def log_weights(self, count: int, rng: np.random.Generator) -> tuple[Floats, float]:
+        """Importance weights whose mean is the evidence, and their cost."""
+        log_weights, cost = self.factor.weigh(self._rules, count, rng)
+        return log_weights + self.log_bound, cost
+
+    def proposal_cost(self) -> float:
+        """Roughly the seconds that one proposal takes, given that most are dropped early."""
+        count = min(self.factor.batch_size, 256)
+        return self.factor.accept(self._rules, count, np.random.default_rng(0))[1] / count
+
+    def batches(
+        self, size: int, rng: np.random.Generator, threaded: bool
+    ) -> Generator[Floats, None, None]:
+        """The accepted utilities of one batch of proposals after another.
+
+        With ``threaded``, they use as many threads as BLAS may. The draws do not depend on that.
+        """
+
+        def accepted(generator: np.random.Generator) -> Floats:
+            excess, _ = self.factor.accept(self._rules, size, generator)
+            return (excess * self.factor.sds[:, None])[self._unsort]
+
+        root = np.random.default_rng(rng.integers(2**63))
+        with ExitStack() as stack:
+            run, ahead = map, 1
+            if threaded:
+                threads = min(allowed_threads(), 8)
+                stack.enter_context(threads_for(0))
+                run, ahead = stack.enter_context(ThreadPoolExecutor(threads)).map, 4 * threads  # type: ignore[assignment]
+            while True:
+                yield from run(accepted, root.spawn(ahead))

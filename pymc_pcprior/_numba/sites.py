@@ -1,0 +1,132 @@
+"""Updates of the probit sites, whose Gaussian stand-ins are ``exp(shift f - precision f^2 / 2)``."""
+
+import math
+
+import numpy as np
+
+from pymc_pcprior._numba.elementary import exp, kernel, log, scalar
+from pymc_pcprior._numba.normal import bend, log_cdf_and_hazard
+from pymc_pcprior._typing import Floats
+
+
+@scalar
+def matched_site(mean: float, variance: float) -> tuple[float, float, float]:
+    """The stand-in that moves a Gaussian's moments as ``Phi`` does, and the log-mass of that."""
+    scale = math.sqrt(1 + variance)
+    log_mass, hazard = log_cdf_and_hazard(mean / scale)
+    curvature = bend(mean / scale, hazard)
+    precision = curvature / (1 + variance * (1 - curvature))
+    return precision, precision * mean + hazard / scale * (1 + precision * variance), log_mass
+
+
+@kernel
+def propagate(
+    means: Floats, variances: Floats, precisions: Floats, shifts: Floats, step: float
+) -> float:
+    """Move every site, in place, ``step`` of the way to its EP update.
+
+    Returns the sites' part of the EP log evidence, as they stood before.
+    """
+    total = 0.0
+    for i in range(means.size):
+        precision, shift = precisions[i], shifts[i]
+        kept = max(1 - precision * variances[i], 1e-15)
+        mean, variance = (means[i] - variances[i] * shift) / kept, variances[i] / kept
+        new_precision, new_shift, log_mass = matched_site(mean, variance)
+        exponent = shift * shift * variance + mean * (2 * shift - precision * mean)
+        total += log_mass - (log(kept) + exponent * kept) / 2
+        precisions[i] += step * (new_precision - precision)
+        shifts[i] += step * (new_shift - shift)
+    return total
+
+
+@kernel
+def largest_move(
+    means: Floats, variances: Floats, old_means: Floats, old_variances: Floats
+) -> float:
+    """The largest change of a mean or a standard deviation, in standard deviations."""
+    largest = 0.0
+    for i in range(means.size):
+        sd = math.sqrt(variances[i]) + 1e-6
+        move = max(abs(means[i] - old_means[i]), abs(math.sqrt(old_variances[i]) + 1e-6 - sd))
+        largest = max(largest, move / sd)
+    return largest
+
+
+@kernel
+def widened_sites(f: Floats, widths: Floats, margins: Floats) -> tuple[float, Floats, Floats]:
+    """The sum, slopes and minus the curvatures of the terms of ``orthant.stationary``.
+
+    ``margins`` holds a guess, and is overwritten with the solution of its equation.
+    """
+    values, slopes, curvatures = np.empty(f.size), np.empty(f.size), np.empty(f.size)
+    for _ in range(100):
+        unsettled = 0
+        for i in range(f.size):
+            a, width = margins[i], widths[i]
+            excess = width - 1 / width
+            log_mass, hazard = log_cdf_and_hazard(a)
+            curvature = bend(a, hazard)
+            rate = width - excess * curvature
+            values[i] = log_mass + excess / width * hazard * hazard / 2
+            slopes[i], curvatures[i] = hazard / width, curvature / (width * rate)
+            # The equation is convex and increasing in the margin, so Newton's method cannot fail.
+            step = (f[i] - width * a - excess * hazard) / rate
+            margins[i] = a + step
+            unsettled += abs(step) > 1e-10 * (1 + abs(a))
+        if not unsettled:
+            break
+    return values.sum(), slopes, curvatures
+
+
+@scalar
+def _log_ratio(f: float, precision: float, shift: float) -> tuple[float, float]:
+    """The log-ratio of a true site to its stand-in, and its derivative."""
+    log_mass, hazard = log_cdf_and_hazard(f)
+    return log_mass + f * (precision * f / 2 - shift), hazard + precision * f - shift
+
+
+@kernel
+def remainder(deviations: Floats, means: Floats, precisions: Floats, shifts: Floats) -> Floats:
+    """The log-ratio of the true sites to their stand-ins, for each column of ``deviations``.
+
+    The deviations from ``means`` are overwritten with its gradient.
+    """
+    totals = np.zeros(deviations.shape[1])
+    for i in range(len(deviations)):
+        row, mean, precision, shift = deviations[i], means[i], precisions[i], shifts[i]
+        for j in range(row.size):
+            value, row[j] = _log_ratio(mean + row[j], precision, shift)
+            totals[j] += value
+    return totals
+
+
+@kernel
+def averaged_remainder(
+    means: Floats,
+    precisions: Floats,
+    shifts: Floats,
+    spread: Floats,
+    nodes: Floats,
+    log_weights: Floats,
+) -> float:
+    """The same, with block ``b``'s ratio averaged over the deviations ``spread[b] @ nodes[b]``."""
+    blocks, size, width = spread.shape
+    total, f, sums = 0.0, np.empty(nodes.shape[2]), np.empty(nodes.shape[2])
+    for b in range(blocks):
+        for j in range(f.size):
+            sums[j] = log_weights[b, j]
+        for site in range(b * size, (b + 1) * size):
+            f[:] = means[site]
+            for k in range(width):
+                loading = spread[b, site - b * size, k]
+                for j in range(f.size):
+                    f[j] += loading * nodes[b, k, j]
+            precision, shift = precisions[site], shifts[site]
+            for j in range(f.size):
+                sums[j] += _log_ratio(f[j], precision, shift)[0]
+        top, mass = sums.max(), 0.0
+        for j in range(f.size):
+            mass += exp(sums[j] - top)
+        total += top + log(mass)
+    return total

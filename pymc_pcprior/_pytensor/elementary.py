@@ -1,0 +1,36 @@
+"""Small expressions that several formulas share."""
+
+from typing import Any
+
+import numpy as np
+import pytensor.tensor as pt
+from pytensor.tensor import TensorVariable
+
+from pymc_pcprior._pytensor.opaque import opaque
+from pymc_pcprior._typing import Floats
+
+
+def as_float64(x: Any) -> TensorVariable:
+    """Convert to a double-precision tensor, which the formulas' error bounds assume."""
+    return x.astype("float64") if isinstance(x, TensorVariable) else pt.as_tensor(np.float64(x))
+
+
+def polynomial(x: TensorVariable, coefficients: Any) -> TensorVariable:
+    """Evaluate ``c[0] + c[1] x + ...``."""
+    x = opaque(x)
+    if len(coefficients) > 6:  # Two short chains of multiplications overlap in the processor.
+        return polynomial(x * x, coefficients[::2]) + x * polynomial(x * x, coefficients[1::2])
+    *lower, total = (pt.constant(c, dtype="float64") for c in coefficients)
+    for coefficient in reversed(lower):
+        total = total * x + coefficient
+    return total
+
+
+def log_one_minus_exp(x: TensorVariable) -> TensorVariable:
+    """``log(1 - exp(x))`` for ``x < 0``. Unlike ``pt.log1mexp``, it is vectorised under NumPy."""
+    return pt.log(-pt.expm1(x))
+
+
+def leading(x: TensorVariable, *arrays: Floats) -> list[Floats]:
+    """Shape a rule's nodes and weights to run along a new first axis of ``x``."""
+    return [array.reshape(-1, *[1] * x.ndim) for array in arrays]

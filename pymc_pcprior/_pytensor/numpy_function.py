@@ -1,0 +1,58 @@
+"""Run a graph on NumPy arrays with no wait for a compiler."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pytensor
+import pytensor.tensor as pt
+from numpy.typing import ArrayLike
+from pytensor.graph import Constant, Variable
+from pytensor.tensor import TensorVariable
+
+from pymc_pcprior._inputs.parameters import as_array
+from pymc_pcprior._pytensor.numpy_mode import for_numpy
+from pymc_pcprior._typing import Floats
+
+# Small enough that the temporaries of a quadrature rule stay in cache.
+_CHUNK = 8192
+
+
+def numpy_function(formula: Callable[..., TensorVariable], n_inputs: int) -> Callable[..., Floats]:
+    """Turn an elementwise formula into a function that broadcasts its arguments like a ufunc."""
+    inputs = [pt.dvector() for _ in range(n_inputs)]
+    with for_numpy():
+        compiled = pytensor.function(inputs, formula(*inputs), on_unused_input="ignore")
+
+    def evaluate(*arguments: ArrayLike) -> Floats:
+        arrays = np.broadcast_arrays(*(np.asarray(a, dtype=float) for a in arguments))
+        flat = [array.flatten() for array in arrays]
+        result = np.empty(arrays[0].size)
+        with np.errstate(all="ignore"):  # Both branches of a `where` are evaluated.
+            for start in range(0, result.size, _CHUNK):
+                chunk = slice(start, start + _CHUNK)
+                result[chunk] = compiled(*(array[chunk] for array in flat))
+        return result.reshape(arrays[0].shape)[()]
+
+    return evaluate
+
+
+def as_numbers(name: str, value: Any) -> Floats:
+    """Copy an argument that cannot be symbolic into an array."""
+    if isinstance(value, Constant):
+        value = value.data
+    if isinstance(value, Variable):
+        raise ValueError(f"{name} must be a number or an array here, not a symbolic variable.")
+    return as_array(name, value)[()]
+
+
+def as_parameter(name: str, value: Any, lower: float = -np.inf, upper: float = np.inf) -> Any:
+    """Pass a symbolic or labelled parameter through, and check that a plain one is in range."""
+    if isinstance(value, list | tuple) and any(isinstance(entry, Variable) for entry in value):
+        return pt.as_tensor(value)
+    if hasattr(value, "dims") or (isinstance(value, Variable) and not isinstance(value, Constant)):
+        return value
+    value = as_numbers(name, value)
+    if (bad := np.extract(~((value > lower) & (value < upper)), value)).size:
+        raise ValueError(f"{name} must lie in ({lower:g}, {upper:g}), got {bad[0]:g}.")
+    return value

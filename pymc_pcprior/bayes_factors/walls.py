@@ -1,0 +1,103 @@
+"""An importance proposal for a skew-normal regression whose errors are nearly one-sided.
+
+Given the shape, the errors are linear in ``(precision * b, precision)``, and each has a factor
+``Phi(shape * error)``: a probit model. A large shape turns the rows near the fit into walls, and a
+Gaussian proposal rarely lands inside all of them. Here those rows' utilities are drawn instead.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pymc_pcprior._latent_gaussian.ep import Sites, expectation_propagation
+from pymc_pcprior._latent_gaussian.guided import Guided
+from pymc_pcprior._latent_gaussian.linear import LinearLatent
+from pymc_pcprior._normal_series import SQRT_2PI
+from pymc_pcprior._numba.normal import log_cdf_row_sums
+from pymc_pcprior._typing import Floats
+from pymc_pcprior.bayes_factors.proposal import Points
+from pymc_pcprior.bayes_factors.regression import Regression
+
+#: Rows that count as walls, for each parameter. The others keep EP's Gaussian factors.
+_WALLS_PER_DIMENSION = 5
+_BATCH = 512
+
+
+class WallProposal:
+    """A proposal at one shape, for a fit whose precision is near ``precision``."""
+
+    def __init__(
+        self, data: Regression, shape: float, precision: float, near: "WallProposal | None" = None
+    ) -> None:
+        self._data, self._shape, self._precision = data, shape, precision
+        # The prior of (precision * b, precision), which is Gaussian but for a power of the last.
+        means, sds = np.r_[np.zeros(data.p), 1.0], np.r_[np.ones(data.p), 0.0]
+        if data.free_scale:
+            power = data.n - data.p - 1
+            sds[-1] = (data.n + power / precision**2) ** -0.5
+            means[-1] = 2 * power / precision * sds[-1] ** 2
+        root = np.diag(sds)[:, : data.dimension]
+        columns = shape * np.column_stack([-data.basis, data.residual])
+        whole = LinearLatent(columns @ means, columns @ root)
+        start = near._sites_for(shape) if near else None
+        ep = expectation_propagation(whole, 0.02, start=start, max_iterations=300)
+        precisions, shifts = self._sites = ep.sites
+
+        variances = ep.frame.variances()
+        leverage = precisions * variances
+        walls = np.argsort(-leverage)[: _WALLS_PER_DIMENSION * data.dimension]
+        smooth = ~np.isin(np.arange(data.n), walls)
+        # Behind steep walls the tails are exponential, so the Gaussian factors are widened.
+        steepness = np.average(variances / (4 + variances), weights=leverage + 1e-300)
+        slack = steepness * np.clip(6 / data.dimension, 0.12, 0.6) * precisions
+        precisions, shifts = precisions - slack, shifts - slack * ep.frame.mean
+        rest = whole.condition(smooth * precisions, smooth * shifts)
+        self._origin, self._root = means + root @ rest.state_mean, root @ rest.state_root
+        self._latent = LinearLatent(rest.mean[walls], whole.matrix[walls] @ rest.state_root)
+        guide = Sites(precisions[walls], shifts[walls])
+        self._guided = Guided(self._latent.condition(*guide), guide, low_rank=True)
+
+    def _sites_for(self, shape: float) -> Sites | None:
+        """The same Gaussian factors, at a steeper shape."""
+        scale, (precisions, shifts) = self._shape / shape, self._sites
+        return Sites(precisions * scale**2, shifts * scale) if 0 < scale <= 1 else None
+
+    def moved(self, shape: float) -> "WallProposal":
+        """The proposal at a nearby shape."""
+        return WallProposal(self._data, shape, self._precision, self)
+
+    def place(self, normal: Floats) -> tuple[Points, Floats]:
+        """Proposals, and what stands for their log-densities in an importance weight."""
+        # Seeded by the points, so that the result is a function of them, as for other proposals.
+        rng = np.random.default_rng(normal[0].view(np.uint64))
+        batches = np.array_split(normal, -(-len(normal) // _BATCH))
+        states, log_densities = zip(*(self._draw(batch, rng) for batch in batches), strict=True)
+        scaled = self._origin + np.vstack(states) @ self._root.T
+        precision = np.abs(scaled[:, -1])
+        log_volume = np.log(SQRT_2PI * self._root.diagonal()).sum() - np.log(precision)
+        return (
+            Points(scaled[:, :-1] / precision[:, None], np.log(precision)),
+            np.where(scaled[:, -1] > 0, np.concatenate(log_densities) - log_volume, np.inf),
+        )
+
+    def _draw(self, normal: Floats, rng: np.random.Generator) -> tuple[Floats, Floats]:
+        latent, frame = self._latent, self._latent.given_utilities
+        utilities, log_weights = self._guided.utilities(len(normal), rng)
+        states = frame.state(frame.pull(utilities) + normal.T).T
+        log_walls = log_cdf_row_sums(latent.mean + states @ latent.matrix.T, np.ones(len(states)))
+        return states, log_walls - np.vecdot(states, states) / 2 - log_weights
+
+
+class ByRow(NamedTuple):
+    """Each row of points is placed by the proposal that ``choice`` gives it."""
+
+    proposals: list[WallProposal]
+    choice: NDArray[np.intp]
+
+    def place(self, normal: Floats) -> tuple[Points, Floats]:
+        unsort = np.argsort(np.argsort(self.choice, kind="stable"))
+        placed = [part.place(normal[self.choice == k]) for k, part in enumerate(self.proposals)]
+        fields = zip(*((*points, log_density) for points, log_density in placed), strict=True)
+        b, log_precision, log_density = (np.concatenate(field)[unsort] for field in fields)
+        return Points(b, log_precision), log_density

@@ -1,0 +1,101 @@
+"""One panel of prior, posterior and base model, on an axis that keeps heavy tails readable."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pymc_pcprior._distribution.law import Law
+from pymc_pcprior._typing import Floats
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+Map = Callable[[Any], Floats]
+
+
+def new_axes(count: int, given: Any = None) -> NDArray[Any]:
+    """The caller's axes, or else a new figure with this many, three to a row."""
+    import matplotlib.pyplot as plt
+
+    if given is not None:
+        if np.size(given) < count:
+            raise ValueError(f"ax must hold {count} axes, but has {np.size(given)}.")
+        return np.ravel(given)[:count]
+    columns = min(count, 3)
+    rows = -(-count // columns)
+    size = (4.6 * columns, 3.4 * rows)
+    axes = plt.subplots(rows, columns, figsize=size, layout="constrained", squeeze=False)[1].ravel()
+    for unused in axes[count:]:
+        unused.remove()
+    return axes[:count]
+
+
+def _scale(family: Law) -> tuple[Map, Map, str]:
+    """The map from a value to its place on the axis, its inverse, and its name."""
+    lower, upper = family.support
+    if family.base == np.inf:  # Brings the base model in from infinity.
+        power = family.reciprocal_power
+        name = "reciprocal" if power == 1 else f"power -{power:g}"
+        return (lambda x: -(x**-power)), (lambda u: np.abs(u) ** (-1 / power)), name
+    if lower == -np.inf:
+        return np.arcsinh, np.sinh, "asinh"
+    if upper == np.inf and lower == 0 and family.base > 0:
+        return np.log, np.exp, "log"
+    return np.asarray, np.asarray, ""
+
+
+def _ticks(forward: Map, backward: Map, low: float, high: float, base: float) -> list[float]:
+    """Round values that are spread along the axis: the roundest are placed first."""
+    targets = backward(np.linspace(low, high, 60))
+    targets = targets[np.isfinite(targets) & (targets != 0)]
+    decades = 10.0 ** np.floor(np.log10(np.abs(targets)))
+    ticks = [base]
+    for step in (10, 5, 2, 1, 0.5, 0.1, 0.01):
+        if step < 1 and len(ticks) >= 5:
+            break
+        for value in sorted(
+            set(np.round(targets / (step * decades)) * step * decades), key=abs, reverse=True
+        ):
+            place = forward(value)
+            if (
+                low <= place <= high
+                and np.abs(place - forward(np.array(ticks))).min() > (high - low) / 10
+            ):
+                ticks.append(value)
+    return sorted(ticks)
+
+
+def draw_panel(
+    ax: Axes,
+    family: Law,
+    label: str,
+    prior_cdf: Map,
+    posterior_cdf: Map,
+    span: Any,
+    *,
+    bins: int = 400,
+) -> None:
+    """Draw both densities, per unit of the axis, over the values in ``span`` and the base value."""
+    forward, backward, scale_name = _scale(family)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        places = forward(np.append(span, family.base))
+        margin = 0.04 * np.ptp(places)
+        limits = forward(np.array(family.support, dtype=float))
+        low, high = np.clip([places.min() - margin, places.max() + margin], *limits)
+        edges = np.linspace(low, high, bins + 1)
+        heights = np.diff(posterior_cdf(backward(edges))) / np.diff(edges)
+        ax.stairs(heights, edges, fill=True, alpha=0.6, color="C0", label="posterior")
+        edges = np.linspace(low, high, 401)
+        heights = np.diff(prior_cdf(backward(edges))) / np.diff(edges)
+        ax.plot((edges[1:] + edges[:-1]) / 2, heights, color="C1", label="prior")
+        if scale_name:
+            ticks = _ticks(forward, backward, low, high, family.base)
+            labels = [f"{tick:.4g}".replace("inf", "\N{INFINITY}") for tick in ticks]
+            ax.set_xticks(forward(np.array(ticks)), labels)
+    ax.axvline(float(places[-1]), color="0.25", linestyle="--", linewidth=1.2, label="base model")
+    ax.set_xlabel(f"{label} ({scale_name} scale)" if scale_name else label, parse_math=False)
+    ax.set(yticks=[], ylabel="density")

@@ -1,0 +1,76 @@
+"""Find a model's PC priors, and walk over the elements of its variables."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+import xarray as xr
+from pymc.util import is_transformed_name
+from pytensor.graph import Variable
+
+from pymc_pcprior._distribution.law import Law
+from pymc_pcprior._inputs.model import as_model
+
+
+class ModelPrior(NamedTuple):
+    """A variable's law, with parameters and truncation bounds that have the variable's shape."""
+
+    family: Law
+    params: list[Variable]
+    bounds: list[Variable]
+
+
+def find_priors(model: pm.Model | None) -> dict[str, ModelPrior]:
+    """The free variables that have one of this package's priors, truncated or not."""
+    found = {}
+    for rv in as_model(model).free_RVs:
+        node = rv.owner
+        while node.op.__class__.__name__ == "Transpose":  # In `pymc.dims` models.
+            node = node.inputs[0].owner
+        op = getattr(node.op, "base_rv_op", getattr(node.op, "core_op", node.op))
+        if not (isinstance(getattr(op, "family", None), Law) and hasattr(op.family, "base")):
+            continue
+        inputs, bounds = node.inputs, [pt.as_tensor(-np.inf), pt.as_tensor(np.inf)]
+        if hasattr(node.op, "base_rv_op"):
+            inputs, bounds = inputs[:-2], inputs[-2:]
+        params = inputs[len(inputs) - len(op.ndims_params) :]
+        if hasattr(rv, "dims"):
+            params = [
+                p.expand_dims([d for d in rv.dims if d not in p.dims]).transpose(*rv.dims).values
+                for p in params
+            ]
+        found[rv.name] = ModelPrior(op.family, params, bounds)
+    return found
+
+
+def posterior_of(idata: Any, var_names: str | Sequence[str] | None, coords: Any) -> xr.Dataset:
+    """The chosen part of the posterior group, with chain and draw as the last dimensions."""
+    if not hasattr(idata, "posterior"):
+        raise TypeError(
+            f"idata must hold posterior draws, as from pm.sample() or a fit's sample(), but this "
+            f"{type(idata).__name__} has none."
+        )
+    posterior = xr.Dataset(idata.posterior.data_vars)
+    if var_names is None:  # Some samplers also store the transformed values.
+        var_names = [str(name) for name in posterior if not is_transformed_name(str(name))]
+    names = [var_names] if isinstance(var_names, str) else list(var_names)
+    if missing := [name for name in names if name not in posterior]:
+        raise KeyError(f"{missing[0]!r} is not in the posterior, which has {list(posterior)}.")
+    posterior = posterior[names]
+    # Lists keep a dimension that is cut to one label.
+    chosen = {
+        dim: np.atleast_1d(labels)
+        for dim, labels in (coords or {}).items()
+        if dim in posterior.dims or dim not in idata.posterior.dims
+    }
+    return posterior.sel(chosen).transpose(..., "chain", "draw")
+
+
+def element_labels(name: str, variable: xr.DataArray) -> Iterator[str]:
+    """``name[a, b]`` for each element, in row-major order, as ArviZ labels them."""
+    labels = [variable[dim].values for dim in variable.dims[:-2]]
+    for index in np.ndindex(variable.shape[:-2]):
+        inside = ", ".join(str(values[i]) for values, i in zip(labels, index, strict=True))
+        yield f"{name}[{inside}]" if index else name
