@@ -5,7 +5,7 @@ import pymc_pcprior
 
 LAYERS = [
     "_typing",
-    "_arviz _diagnostics _inputs _normal_series _progress _threads",
+    "_arviz _diagnostics _inputs _newton _normal_series _progress _threads",
     "_numba _pytensor",
     "_latent_gaussian _special",
     "_distribution",

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg.lapack import dpotrf, dpotrs, dtrtri
 
+from pymc_pcprior._newton import damped_newton
 from pymc_pcprior._typing import Floats
 from pymc_pcprior.bayes_factors.errors import ErrorLaw
 from pymc_pcprior.bayes_factors.regression import Regression
@@ -29,16 +30,17 @@ def find_mode(
     power = (data.n - data.p) * data.free_scale
     shapes = np.array([shape])
 
-    def evaluate(b: Floats, precision: float) -> tuple[Floats, float]:
-        z = precision * (data.residual - data.basis @ b)
-        return z, errors.log_likelihood(z[None], shapes)[0] + power * np.log(precision)
-
-    z, value = evaluate(b, precision)
-    if not data.dimension:
-        return Mode(b, precision, np.empty((0, 0)), value)
     jacobian = np.empty((data.dimension, data.n))
     jacobian[: data.p] = -data.basis.T
-    for _ in range(300):
+
+    def objective(x: Floats) -> tuple[float, Floats]:
+        z = x[-1] * data.residual - data.basis @ x[:-1]
+        return errors.log_likelihood(z[None], shapes)[0] + power * np.log(x[-1]), z
+
+    def direction(x: Floats, z: Floats) -> tuple[Floats, float, Floats]:
+        if x[-1] > 1e13:
+            data.refuse_ties(np.abs(z) < 1e3, shape)
+        # The last coordinate rescales all of x, which keeps the Hessian well conditioned.
         jacobian[data.p :] = z
         slope, *curvatures = errors.slopes(z, shape)
         gradient = jacobian @ slope
@@ -50,25 +52,19 @@ def find_mode(
             if not failed:
                 break
         step = dpotrs(root, gradient)[0]
-        gain = gradient @ step
-        if gain < 1e-7:
-            break
         growth = step[-1] * data.free_scale
-        length = 1.0 if growth > -0.9 else -0.9 / growth
-        for _ in range(60):
-            new_precision = precision * (1 + length * growth)
-            new_b = b + length * step[: data.p] / new_precision
-            new_z, new_value = evaluate(new_b, new_precision)
-            if new_value > value + 0.1 * length * gain:
-                break
-            length /= 2
-        else:
-            break  # Rounding hides any further gain.
-        b, precision, z, value = new_b, new_precision, new_z, new_value
-        if precision > 1e13:
-            data.refuse_ties(np.abs(z) < 1e3, shape)
+        if growth < -0.9:  # The scale must stay positive.
+            step, growth = step * (-0.9 / growth), -0.9
+        move = growth * x
+        move[:-1] += step[: data.p]
+        return move, gradient @ step, root
+
+    start = precision * np.append(b, 1.0)
+    if not data.dimension:
+        return Mode(b, precision, np.empty((0, 0)), objective(start)[0])
+    x, value, root, *_ = damped_newton(objective, direction, start, tolerance=1e-7)
     log_mass = value - np.log(np.diag(root)).sum() + data.dimension * np.log(2 * np.pi) / 2
-    return Mode(b, precision, dtrtri(root)[0], log_mass)
+    return Mode(x[:-1] / x[-1], x[-1], dtrtri(root)[0], log_mass)
 
 
 def rival_modes(data: Regression, errors: ErrorLaw, shape: float, known: Mode) -> list[Mode]:
