@@ -23,7 +23,13 @@ def progress_bar(
         nonlocal bar, done
         done += amount
         if bar is None and show and time.monotonic() - start >= delay:
-            bar = Progress(console=Console(stderr=True), transient=delay > 0)
+            # Bars in several threads would put each other's redirected streams back for good.
+            bar = Progress(
+                console=Console(stderr=True),
+                transient=delay > 0,
+                redirect_stdout=False,
+                redirect_stderr=False,
+            )
             bar.add_task(label, total=total)
             bar.start()
         if bar is not None:

@@ -6,6 +6,7 @@ This sampler has no step size, and its cost does not depend on how steep they ar
 
 import numpy as np
 
+from pymc_pcprior._latent_gaussian.clock import check_clock
 from pymc_pcprior._latent_gaussian.ep import Propagated
 from pymc_pcprior._latent_gaussian.latent import Latent
 from pymc_pcprior._numba.bounce import travel
@@ -43,10 +44,12 @@ class Bouncing:
         velocities = rng.standard_normal(
             (len(z), factor.shape[1])
         ) @ factor.T + rng.standard_normal(z.shape)
-        hits = [
-            travel(position, velocity, self._latent.mean, self._cov, np.pi / 2, self._max_hits)
-            for position, velocity in zip(z, velocities, strict=True)
-        ]
+        hits = []
+        for position, velocity in zip(z, velocities, strict=True):
+            check_clock()
+            hits.append(
+                travel(position, velocity, self._latent.mean, self._cov, np.pi / 2, self._max_hits)
+            )
         return z, float(np.mean(hits))
 
     def advance(self, z: Floats, rng: np.random.Generator) -> Floats:

@@ -6,6 +6,7 @@ import numpy as np
 
 from pymc_pcprior._diagnostics import r_hat_and_ess
 from pymc_pcprior._inputs.limits import check_memory
+from pymc_pcprior._latent_gaussian.clock import time_limit
 from pymc_pcprior._latent_gaussian.ep import Propagated
 from pymc_pcprior._latent_gaussian.latent import Frame, Latent
 from pymc_pcprior._latent_gaussian.solution import Settings, Solution
@@ -73,7 +74,10 @@ class ChainSolution(Solution):
     def _run(self, position: Any, kept: Floats, rng: np.random.Generator) -> Any:
         """Fill ``kept``, whose axes are (draw, chain, state), and return the last position."""
         label, show = f"Sampling ({self.method})", self.settings.progressbar
-        with progress_bar(label, len(kept), show=show, delay=DELAY) as advance:
+        with (
+            progress_bar(label, len(kept), show=show, delay=DELAY) as advance,
+            time_limit(self.settings.max_seconds),
+        ):
             for draw in kept:
                 for _ in range(self._thin):
                     position = self._sampler.advance(position, rng)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from pymc_pcprior._latent_gaussian.clock import check_clock
 from pymc_pcprior._latent_gaussian.latent import Frame, Latent
 from pymc_pcprior._numba.sites import largest_move, propagate
 from pymc_pcprior._progress import DELAY, progress_bar
@@ -70,4 +71,5 @@ def expectation_propagation(
                 break
             previous = frame.mean, variances
             advance(1)
+            check_clock()
     return Propagated(frame, sites, frame.log_mass + site_terms, iteration, move < tolerance)

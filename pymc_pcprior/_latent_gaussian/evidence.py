@@ -11,6 +11,7 @@ from scipy.special import logsumexp
 
 from pymc_pcprior._diagnostics import pareto_k
 from pymc_pcprior._latent_gaussian.blockwise import blockwise_log_weights
+from pymc_pcprior._latent_gaussian.clock import check_clock
 from pymc_pcprior._latent_gaussian.ep import Propagated
 from pymc_pcprior._latent_gaussian.guided import Guided
 from pymc_pcprior._latent_gaussian.hmc import Hamiltonian
@@ -60,6 +61,7 @@ class _Sample:
             parts.append(log_weights)
             total, self.cost = total + log_weights.size, self.cost + cost
             self._advance(1)
+            check_clock()
         self.log_weights = np.concatenate(parts)
         weights = np.exp(self.log_weights - self.log_weights.max())
         self.log_mean = float(self.log_weights.max() + np.log(weights.mean()))

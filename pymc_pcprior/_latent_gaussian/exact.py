@@ -4,6 +4,7 @@ from contextlib import closing
 
 import numpy as np
 
+from pymc_pcprior._latent_gaussian.clock import TooCostlyError, check_clock, time_limit
 from pymc_pcprior._latent_gaussian.ep import Propagated
 from pymc_pcprior._latent_gaussian.latent import Latent
 from pymc_pcprior._latent_gaussian.solution import Settings, Solution
@@ -12,10 +13,6 @@ from pymc_pcprior._progress import DELAY, progress_bar
 from pymc_pcprior._typing import Floats
 
 _ALTERNATIVE = "method='auto' switches to MCMC, and method='ep' is a fast approximation."
-
-
-class TooCostlyError(RuntimeError):
-    """The requested draws would take longer than ``max_seconds``."""
 
 
 def _duration(seconds: float) -> str:
@@ -68,8 +65,9 @@ class ExactSolution(Solution):
         parts, accepted, proposed = [], 0, 0
         batches = self._tilting.batches(size, rng, threaded=count * self.cost > 0.1)
         bar = progress_bar("Exact draws", count, show=self.settings.progressbar, delay=DELAY)
-        with bar as advance, closing(batches):
+        with bar as advance, closing(batches), time_limit(self.settings.max_seconds):
             while accepted < count:
+                check_clock()
                 # The forecast rests on EP, and may prove too hopeful.
                 self.check_cost(count, 2 * (accepted + 10) / (proposed + 1))
                 utilities = next(batches)[:, : count - accepted]

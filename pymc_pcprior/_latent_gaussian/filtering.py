@@ -1,13 +1,24 @@
 """The law of each state of a time series, given the outcomes up to its own time."""
 
+from dataclasses import replace
+from typing import Any
+
 import numpy as np
 
-from pymc_pcprior._latent_gaussian.sequential import resampled
+from pymc_pcprior._latent_gaussian.clock import check_clock, time_limit
+from pymc_pcprior._latent_gaussian.methods import solve
+from pymc_pcprior._latent_gaussian.sequential import systematic_resample
+from pymc_pcprior._latent_gaussian.solution import Settings
 from pymc_pcprior._latent_gaussian.state_space import StateSpaceLatent
 from pymc_pcprior._numba.kalman import assumed_density_filter
 from pymc_pcprior._numba.truncated_normal import draws_above
 from pymc_pcprior._progress import DELAY, progress_bar
 from pymc_pcprior._typing import Floats
+
+#: Independent filters, whose disagreement measures their error.
+_ISLANDS = 16
+#: Particles for each of the fit's draws, and the least that a draw's worth of them must be worth.
+_PARTICLES_PER_DRAW, _MIN_EFFICIENCY = 3, 1 / 8
 
 
 def approximate_filter(latent: StateSpaceLatent) -> tuple[Floats, Floats, Floats]:
@@ -17,30 +28,74 @@ def approximate_filter(latent: StateSpaceLatent) -> tuple[Floats, Floats, Floats
     )
 
 
-def particle_filter(
-    latent: StateSpaceLatent, count: int, rng: np.random.Generator, show_progress: bool
-) -> tuple[Floats, Floats, Floats]:
-    """The same, exact in the limit: the utilities are drawn, and Kalman's filter does the rest."""
-    G, cov, particles = latent.G, latent.P0, np.tile(latent.m0[:, None], count)
-    means, variances = np.empty((2, *latent.rows.shape))
-    log_masses, log_weights = np.empty(latent.size), np.full(count, -np.log(count))
-    with progress_bar("Filtering", latent.size, show=show_progress, delay=DELAY) as advance:
-        for t, row in enumerate(latent.rows):
-            particles, cov = G @ particles, G @ cov @ G.T + latent.W
-            sd = np.sqrt(1 + row @ cov @ row)
-            innovations, log_chances = draws_above(row / sd @ particles, rng.random(count))
-            gain = cov @ row / sd
-            particles += gain[:, None] * innovations
-            cov = cov - np.outer(gain, gain)
+def _fresh_particles(
+    latent: StateSpaceLatent, length: int, settings: Settings, rng: np.random.Generator
+) -> tuple[Floats, Floats]:
+    """The last state of a fit to the first outcomes: particles, and the covariance around each."""
+    each = -(-settings.draws // _ISLANDS)
+    own = replace(
+        settings,
+        method="auto",
+        draws=each * _ISLANDS,
+        seed=int(rng.integers(2**63)),
+        progressbar=False,
+    )
+    solution = solve(
+        StateSpaceLatent(latent.rows[:length], latent.G, latent.W, latent.m0, latent.P0), own
+    )
+    frame: Any = solution.frame
+    last = solution.centres[-latent.m0.size :, : own.draws].reshape(-1, _ISLANDS, each)
+    return np.tile(last, _PARTICLES_PER_DRAW), frame.state_covariances[-1] * solution.noisy
 
-            log_weights += log_chances
-            weights = np.exp(log_weights - (top := log_weights.max()))
-            log_masses[t] = top + np.log(total := weights.sum())
-            log_weights -= log_masses[t]
-            means[t] = particles @ weights / total
-            variances[t] = (particles - means[t, :, None]) ** 2 @ weights / total + cov.diagonal()
-            if weights @ weights * count > 1.3 * total**2:
-                particles = particles.take(resampled(log_weights, rng)[0], axis=1)
-                log_weights[:] = -np.log(count)
+
+def particle_filter(latent: StateSpaceLatent, settings: Settings) -> tuple[Floats, Floats, Floats]:
+    """The same, exact in the limit: the utilities are drawn, and Kalman's filter does the rest.
+
+    Particles die out if the states barely move or the prior is vague. Whenever the islands
+    disagree, all are replaced by draws given the outcomes so far, as in Chopin (2002).
+    """
+    rng, count = settings.generator("filter"), _PARTICLES_PER_DRAW * -(-settings.draws // _ISLANDS)
+    G, cov = latent.G, latent.P0
+    particles = np.tile(latent.m0[:, None, None], (_ISLANDS, count))
+    weights = np.full((_ISLANDS, count), 1 / count)
+    means, variances = np.empty((2, *latent.rows.shape))
+    log_masses = np.empty(latent.size)
+    bar = progress_bar("Filtering", latent.size, show=settings.progressbar, delay=DELAY)
+    with bar as advance, time_limit(settings.max_seconds):
+        for t, row in enumerate(latent.rows):
+            flat, cov = G @ particles.reshape(len(G), -1), G @ cov @ G.T + latent.W
+            sd = np.sqrt(1 + row @ cov @ row)
+            innovations, log_chances = draws_above(row / sd @ flat, rng.random(weights.size))
+            gain = cov @ row / sd
+            flat += gain[:, None] * innovations
+            particles, cov = flat.reshape(particles.shape), cov - np.outer(gain, gain)
+
+            log_chances = log_chances.reshape(weights.shape)
+            tops = log_chances.max(1)
+            weights *= np.exp(log_chances - tops[:, None]) + 1e-100
+            totals = weights.sum(1)
+            weights /= totals[:, None]
+            log_masses[t] = np.logaddexp.reduce(tops + np.log(totals / _ISLANDS))
+            means[t], variances[t], errors = _moments(particles, weights, cov)
+            if np.any(errors > variances[t] / (_MIN_EFFICIENCY * settings.draws)):
+                particles, cov = _fresh_particles(latent, t + 1, settings, rng)
+                weights[:] = 1 / count
+                means[t], variances[t], _ = _moments(particles, weights, cov)
+            elif np.vdot(weights, weights) * count > 1.3 * _ISLANDS:
+                # Each island weighs the same, so a systematic resample keeps them apart.
+                parents = systematic_resample(weights.ravel(), rng)
+                particles = flat.take(parents, axis=1).reshape(particles.shape)
+                weights[:] = 1 / count
             advance(1)
+            check_clock()
     return means, variances, log_masses
+
+
+def _moments(particles: Floats, weights: Floats, cov: Floats) -> tuple[Floats, Floats, Floats]:
+    """Each state's mean and variance, and the squared standard error of that mean."""
+    # Around one particle, so that a state which is known has no variance by rounding.
+    offsets = particles - particles[:, :1, :1]
+    by_island = np.vecdot(offsets, weights)
+    mean = by_island.mean(1)
+    variances = np.vecdot(offsets**2, weights).mean(1) - mean**2 + cov.diagonal()
+    return particles[:, 0, 0] + mean, variances.clip(0), by_island.var(1, ddof=1) / _ISLANDS

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from pymc_pcprior._latent_gaussian.clock import check_clock
 from pymc_pcprior._latent_gaussian.latent import Latent
 from pymc_pcprior._numba.truncated_normal import draws_above
 from pymc_pcprior._typing import Floats
@@ -9,6 +10,7 @@ from pymc_pcprior._typing import Floats
 
 def positive_normals(means: Floats, rng: np.random.Generator) -> Floats:
     """Unit-variance normal draws around ``means``, given that they are positive."""
+    check_clock()
     return means + draws_above(means.ravel(), rng.random(means.size))[0].reshape(means.shape)
 
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pymc_pcprior._latent_gaussian.clock import check_clock
 from pymc_pcprior._latent_gaussian.ep import Propagated
 from pymc_pcprior._latent_gaussian.latent import Latent
 from pymc_pcprior._numba.leapfrog import gaussian_energy, kick_and_rotate
@@ -40,6 +41,7 @@ class Hamiltonian:
         return remainder(self.frame.project(w), *self._sites)
 
     def at(self, w: Floats) -> Position:
+        check_clock()
         work = self.frame.project(w)
         return Position(w, remainder(work, *self._sites), self.frame.pull(work))
 

@@ -1,7 +1,6 @@
 """Choose and run a method."""
 
 import warnings
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -14,8 +13,9 @@ from pymc_pcprior._latent_gaussian.approximate import (
     PartiallyFactorisedSolution,
 )
 from pymc_pcprior._latent_gaussian.chains import CHAINS, ChainSolution, Sampler
+from pymc_pcprior._latent_gaussian.clock import OutOfTimeError, TooCostlyError, time_limit
 from pymc_pcprior._latent_gaussian.ep import Propagated, expectation_propagation
-from pymc_pcprior._latent_gaussian.exact import ExactSolution, TooCostlyError
+from pymc_pcprior._latent_gaussian.exact import ExactSolution
 from pymc_pcprior._latent_gaussian.gibbs import Gibbs
 from pymc_pcprior._latent_gaussian.hmc import Hamiltonian
 from pymc_pcprior._latent_gaussian.latent import Latent
@@ -91,8 +91,12 @@ def _mcmc(
 def _auto(latent: Latent, settings: Settings) -> Solution:
     ep, exact = _propagate(latent, settings), None
     if latent.size <= _EXACT_ROWS or (latent.low_rank and latent.factor.size <= 10_000):
-        with suppress(TooCostlyError):
+        try:
             exact = ExactSolution(latent, settings, ep)
+        except OutOfTimeError:
+            raise
+        except TooCostlyError:
+            pass
         if exact and exact.cost * max(settings.draws, 4000) < _AFFORDABLE:
             return exact
     return _mcmc(latent, settings, ep, exact)
@@ -137,7 +141,8 @@ def make_settings(
 
 def solve(latent: Latent, settings: Settings) -> Solution:
     """Run the method that the settings name."""
-    solution = _METHODS[settings.method](latent, settings)  # type: ignore[operator]
+    with time_limit(settings.max_seconds):
+        solution = _METHODS[settings.method](latent, settings)  # type: ignore[operator]
     if not solution.converged:
         warnings.warn(
             f"method={settings.method!r} did not converge ({solution.diagnostics}). Try method='auto'.",

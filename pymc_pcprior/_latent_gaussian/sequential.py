@@ -78,9 +78,10 @@ class OrderedFactor:
         batch = _Batch(self, rules, np.zeros(count), rng)
         for _ in batch:
             if resample and batch.log_weights.std() > 0.6:
-                parents, log_mean = resampled(batch.log_weights, rng)
-                batch.keep(parents)
-                batch.log_weights[:] = log_mean
+                top = batch.log_weights.max()
+                weights = np.exp(batch.log_weights - top)
+                batch.keep(systematic_resample(weights, rng))
+                batch.log_weights[:] = top + np.log(weights.mean())
         return batch.log_weights, batch.cost
 
     def propose(self, rules: Floats, count: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
@@ -146,8 +147,8 @@ class _Batch:
         self.log_weights = self.log_weights[columns]
 
 
-def resampled(log_weights: Floats, rng: np.random.Generator) -> tuple[NDArray[np.intp], float]:
-    """The parents of a systematic resample, and the log of the mean weight."""
-    count, levels = log_weights.size, np.exp(log_weights - log_weights.max()).cumsum()
+def systematic_resample(weights: Floats, rng: np.random.Generator) -> NDArray[np.intp]:
+    """The parents of as many equally weighted particles, in order."""
+    count, levels = weights.size, weights.cumsum()
     copies = np.diff(np.floor(levels / levels[-1] * count + rng.random()).astype(int), prepend=0)
-    return np.repeat(np.arange(count), copies), log_weights.max() + np.log(levels[-1] / count)
+    return np.repeat(np.arange(count), copies)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from pymc_pcprior._latent_gaussian.clock import time_limit
 from pymc_pcprior._latent_gaussian.ep import Propagated, expectation_propagation
 from pymc_pcprior._latent_gaussian.evidence import Evidence, estimate_evidence
 from pymc_pcprior._latent_gaussian.latent import Frame, Latent
@@ -100,10 +101,12 @@ class Solution:
     def evidence(self) -> Evidence:
         settings = self.settings
         rng = settings.generator("evidence")
-        return estimate_evidence(
-            self.latent,
-            self.ep,
-            rng,
-            target=settings.evidence_error,
-            show_progress=settings.progressbar,
-        )
+        with time_limit(settings.max_seconds):
+            return estimate_evidence(
+                self.latent,
+                self.ep,
+                rng,
+                target=settings.evidence_error,
+                budget=min(0.5, settings.max_seconds / 4),
+                show_progress=settings.progressbar,
+            )

@@ -13,7 +13,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pymc_pcprior._latent_gaussian.clock import check_clock
 from pymc_pcprior._latent_gaussian.latent import Frame, Latent
+from pymc_pcprior._newton import damped_newton
 from pymc_pcprior._numba.sites import widened_sites
 from pymc_pcprior._threads import threads_for
 from pymc_pcprior._typing import Floats
@@ -29,26 +31,27 @@ class Stationary(NamedTuple):
     converged: bool
 
 
-def maximise(latent: Latent, widths: Floats, max_iterations: int = 200) -> Stationary:
-    """Newton's method, with step halving."""
-    margins, zeros = np.zeros(latent.size), np.zeros(latent.size)
-    # The iterate is the sites' value f = mean + covariance @ dual. The first is as if each were 0.
-    f, dual, value = zeros, zeros, -np.inf
-    _, slopes, curvatures = widened_sites(f, widths, margins)
+def maximise(latent: Latent, widths: Floats) -> Stationary:
+    """The iterate is the pair ``(f, dual)``, with ``f = mean + covariance @ dual``."""
+    margins = np.zeros(latent.size)
+
+    def objective(x: Floats) -> tuple[float, list[Floats]]:
+        f, dual = x
+        total, *derivatives = widened_sites(f, widths, margins)
+        return total - dual @ (f - latent.mean) / 2, derivatives
+
+    def direction(x: Floats, derivatives: list[Floats]) -> tuple[Floats, float, Frame]:
+        check_clock()
+        slopes, curvatures = derivatives
+        shifts = slopes + curvatures * x[0]
+        frame = latent.condition(curvatures, shifts)
+        step = np.array([frame.mean, shifts - curvatures * frame.mean]) - x
+        return step, abs(step[0] @ (step[1] + curvatures * step[0])), frame
+
     with threads_for(latent.rank):
-        for iteration in range(1, max_iterations + 1):
-            shifts = slopes + curvatures * f
-            frame = latent.condition(curvatures, shifts)
-            f_step, dual_step = frame.mean - f, shifts - curvatures * frame.mean - dual
-            # Twice the gain that the quadratic model promises.
-            promised = abs(f_step @ (dual_step + curvatures * f_step))
-            for _ in range(30):
-                total, slopes, curvatures = widened_sites(f + f_step, widths, margins)
-                new_value = total - (dual + dual_step) @ (f + f_step - latent.mean) / 2
-                if new_value >= value - 1e-9 * abs(value):
-                    break
-                f_step, dual_step = f_step / 2, dual_step / 2
-            f, dual, value = f + f_step, dual + dual_step, new_value
-            if iteration > 1 and promised < 1e-9:
-                return Stationary(margins, value, frame, iteration, True)
-    return Stationary(margins, value, frame, max_iterations, False)
+        # A whole step from f = 0, where the sites bend, is a better start than the prior mean.
+        origin = np.zeros((2, latent.size))
+        start = direction(origin, objective(origin)[1])[0]
+        found = damped_newton(objective, direction, start, tolerance=1e-9)
+    widened_sites(found.curvature.mean, widths, margins)
+    return Stationary(margins, found.value, found.curvature, found.iterations, found.converged)

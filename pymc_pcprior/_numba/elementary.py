@@ -1,16 +1,26 @@
 """``exp`` and ``log`` as plain arithmetic. Unlike calls into libm, loops over them vectorise."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numba
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-#: For whole loops. Sums may be reordered, but NaN and infinity keep their meaning.
-kernel = numba.njit(
-    cache=True, nogil=True, error_model="numpy", fastmath={"contract", "reassoc", "nsz"}
-)
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """Compile a whole loop. Sums may be reordered, but NaN and infinity keep their meaning."""
+    jit = partial(
+        numba.njit, nogil=True, error_model="numpy", fastmath={"contract", "reassoc", "nsz"}
+    )
+    try:
+        return jit(function, cache=True)
+    except RuntimeError:  # Numba found no folder that it may write to.
+        return jit(function)
+
+
 #: For the scalar functions inside them, whose arithmetic must keep its order.
 scalar = numba.njit(
     error_model="numpy", fastmath={"contract"}, forceinline=True, no_cpython_wrapper=True

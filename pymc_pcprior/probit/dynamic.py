@@ -60,12 +60,10 @@ class DynamicPosterior(Posterior):
     def filtered(self) -> Filtered:
         """The filtering laws: by Monte Carlo, or by EP's forward pass if the fit is approximate."""
         if self._main.solution.exact:
-            settings = self._settings
-            means, variances, log_masses = particle_filter(
-                self._latent, 3 * settings.draws, settings.generator("filter"), settings.progressbar
-            )
+            means, variances, log_masses = particle_filter(self._latent, self._settings)
         else:
             means, variances, log_masses = approximate_filter(self._latent)
+        log_masses = log_masses.clip(max=0)
         return Filtered(
             means,
             np.sqrt(variances),

@@ -20,7 +20,8 @@ def averaged(
     """The weighted mean over the parts of a prediction, made for a few hundred rows at a time."""
     chunks = np.array_split(rows, -(-len(rows) // 256))
     by_part = [np.concatenate([predict(part, chunk) for chunk in chunks]) for part in parts]
-    return np.tensordot(weights, by_part, 1)
+    # The weights sum to 1 only up to rounding, which must not take a probability above 1.
+    return np.minimum(np.tensordot(weights, by_part, 1), np.max(by_part, axis=0))
 
 
 def positive_share(means: Floats, variances: Floats) -> Floats:

@@ -1,0 +1,49 @@
+"""The limit on running time. Only forecasts choose what is run; the clock can only stop it."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+from numba.core import event
+
+#: Seconds of grace, so that a pause of the machine does not trip a short limit.
+_GRACE = 0.5
+
+_checks: ContextVar[tuple[Callable[[], None], ...]] = ContextVar("checks", default=())
+
+
+class TooCostlyError(RuntimeError):
+    """A run would take, or has taken, longer than ``max_seconds``."""
+
+
+class OutOfTimeError(TooCostlyError):
+    """Raised by the clock. Never catch it to try another method: results would depend on speed."""
+
+
+@contextmanager
+def time_limit(seconds: float) -> Iterator[None]:
+    """Within this, in this thread, :func:`check_clock` raises once the seconds have passed."""
+    start, compiling = time.monotonic(), event.TimingListener()
+
+    def check() -> None:
+        # Compilation happens once after installing, and is not part of the run.
+        elapsed = time.monotonic() - start - (compiling.duration if compiling.done else 0)
+        if elapsed > seconds + _GRACE:
+            raise OutOfTimeError(
+                f"Stopped after {elapsed:.3g} seconds, because max_seconds is {seconds:g}. Raise "
+                "that limit, ask for fewer draws, or use method='ep' for a fast approximation."
+            )
+
+    token = _checks.set((*_checks.get(), check))
+    try:
+        with event.install_listener("numba:compile", compiling):
+            yield
+    finally:
+        _checks.reset(token)
+
+
+def check_clock() -> None:
+    """Every loop that can run long calls this."""
+    for check in _checks.get():
+        check()
