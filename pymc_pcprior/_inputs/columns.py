@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+import narwhals as nw
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
@@ -15,27 +16,20 @@ _SPELLINGS = {
 }
 
 
-def _from_polars(column: Any) -> Any:
-    # Polars' own `to_pandas` needs pyarrow. An enum keeps the order of its categories.
-    values = column.to_numpy()
-    return (
-        pd.Categorical(values, list(column.dtype.categories))
-        if str(column.dtype).startswith("Enum")
-        else values
-    )
-
-
 def as_frame(table: Any, name: str) -> pd.DataFrame:
-    """View a list, an array, or a pandas or polars object as a frame. A vector is one column."""
+    """View a list, an array, or a data frame of any library as pandas'. A vector is one column."""
     if isinstance(table, pd.DataFrame):
         return table
     if isinstance(table, pd.Series):
         return table.to_frame()
     if isinstance(table, str):
         raise TypeError(f"{name} must be the data themselves, not a name or a formula: {table!r}.")
-    if type(table).__module__.startswith("polars"):
-        columns = [table] if hasattr(table, "to_frame") else table.get_columns()
-        return pd.DataFrame({column.name: _from_polars(column) for column in columns})
+    foreign = nw.from_native(table, allow_series=True, pass_through=True)
+    if isinstance(foreign, nw.LazyFrame):
+        raise TypeError(f"{name} is a lazy frame. Load it first, with collect() or compute().")
+    if isinstance(foreign, nw.DataFrame | nw.Series):
+        columns = [foreign] if isinstance(foreign, nw.Series) else foreign.iter_columns()
+        return pd.DataFrame({column.name or 0: _pandas_values(column) for column in columns})
     if not isinstance(table, dict | list | tuple | pd.api.extensions.ExtensionArray):
         table = np.asanyarray(table)
         if table.ndim not in (1, 2):
@@ -43,6 +37,13 @@ def as_frame(table: Any, name: str) -> pd.DataFrame:
                 f"{name} must have one or two dimensions, but has shape {table.shape}."
             )
     return pd.DataFrame(table, copy=False)
+
+
+def _pandas_values(column: nw.Series) -> Any:
+    # `to_pandas` would need pyarrow. An enum keeps the order of its categories.
+    if isinstance(column.dtype, nw.Enum):
+        return pd.Categorical(column.to_numpy(), list(column.dtype.categories))
+    return column.to_numpy()
 
 
 def as_column(values: Any, name: str) -> pd.Series:
@@ -100,14 +101,16 @@ def _spelling(label: Any) -> str:
 
 
 def class_column(
-    values: Any, name: str = "y", *, known: list[Any] | None = None, unseen: bool = False
+    values: Any, name: str = "y", *, known: list[Any] | None = None, binary: bool = False
 ) -> Classes:
-    """Code labels as ``known``, or in category order, or sorted. Case and outer spaces do not count.
+    """Code labels as ``known``, or in category order, or sorted. Outer spaces do not count.
 
-    With ``unseen``, declared categories that never occur are classes too.
+    A ``binary`` outcome has room for only two classes, so case does not count there either. Any
+    other outcome keeps the categories that are declared but never occur.
     """
     column = as_column(values, name)
-    if unseen and isinstance(column.dtype, pd.CategoricalDtype):
+    categorical = isinstance(column.dtype, pd.CategoricalDtype)
+    if categorical and not binary:
         codes, found = column.cat.codes.to_numpy(), column.cat.categories
     else:
         codes, found = pd.factorize(column, sort=True)
@@ -115,17 +118,48 @@ def class_column(
     if all(isinstance(label, str) for label in labels):
         spellings = np.array([_spelling(label) for label in labels])
         refuse_rows((spellings == "")[codes], column.index, f"{name} is blank")
-        merged, _ = pd.factorize(spellings, sort=not isinstance(column.dtype, pd.CategoricalDtype))
+        merged, _ = pd.factorize(spellings, sort=not categorical)
         codes = merged[codes]
         labels = [labels[i].strip() for i in np.unique(merged, return_index=True)[1]]
+    if not binary:
+        _refuse_case_variants([*found, *(known or [])], name)
     if known is None:
         return Classes(codes.astype(np.int64), labels)
     positions = pd.Index(map(_spelling, known)).get_indexer(list(map(_spelling, labels)))
     if (positions < 0).any():
-        raise ValueError(
-            f"{name} has the label {labels[positions.argmin()]!r}, but the prior knows only {known}."
-        )
+        raise _unknown_label(name, labels[positions.argmin()], known)
     return Classes(positions[codes], known)
+
+
+def _unknown_label(name: str, label: Any, known: list[Any]) -> ValueError:
+    return ValueError(
+        f"{name} has the label {label!r}, but the earlier fit took its classes to be {known}."
+    )
+
+
+def _refuse_case_variants(labels: list[Any], name: str) -> None:
+    variants: dict[str, set[str]] = {}
+    for text in (label.strip() for label in labels if isinstance(label, str)):
+        variants.setdefault(text.casefold(), set()).add(text)
+    for alike in variants.values():
+        if len(alike) > 1:
+            raise ValueError(
+                f"The labels {sorted(alike)} of {name} differ only in case. Give them one spelling "
+                "if they are one class, and different names if they are not."
+            )
+
+
+def _usual_meanings(labels: list[Any]) -> list[int] | None:
+    """0 or 1 for each label, if all are usual spellings and no two classes would be merged."""
+    spellings = [_spelling(label) for label in labels]
+    if not set(spellings) <= _SPELLINGS.keys() or {"-1", "0"} <= set(spellings):
+        return None
+    # A letter may stand for anything, so it is a synonym only of its own word.
+    for letter in set(spellings) & set("fnty"):
+        synonyms = (other for other in spellings if _SPELLINGS[other] == _SPELLINGS[letter])
+        if not all(other.startswith(letter) for other in synonyms):
+            return None
+    return [_SPELLINGS[spelling] for spelling in spellings]
 
 
 def binary_column(
@@ -136,20 +170,24 @@ def binary_column(
     0/1, -1/1, false/true and no/yes have their usual meanings. With ``any_labels``, the later of
     any other two labels counts as 1, or the second of the ``known`` ones.
     """
-    if known and not {_spelling(label) for label in known} <= _SPELLINGS.keys():
-        return class_column(values, name, known=known)
+    if known and _usual_meanings(known) != [0, 1]:
+        return class_column(values, name, known=known, binary=True)
     # pandas' checks would take longer than a small fit.
     if type(values) is np.ndarray and values.ndim == 1 and values.dtype.kind in "biuf":
         codes = (values == 1).astype(np.int64)
         if values.size and (codes == values).all():
             return Classes(codes, [False, True] if values.dtype == bool else [0, 1])
-    codes, labels = class_column(values, name)
-    meanings = [_SPELLINGS.get(_spelling(label)) for label in labels]
-    three_levels = {"-1", "0"} <= {_spelling(label) for label in labels}
-    if None not in meanings and not three_levels:
-        shown = dict(zip(meanings, labels, strict=True))
-        return Classes(np.array(meanings)[codes], [shown.get(0, 0), shown.get(1, 1)])
-    if any_labels and len(labels) == 2:
+    codes, labels = class_column(values, name, binary=True)
+    if known:
+        # A 0 or a 1 may only have stood in for a class that the earlier rows lacked.
+        earlier = [label for label in known if isinstance(label, str)]
+        for label in labels:
+            if _usual_meanings([label, *earlier]) is None:
+                raise _unknown_label(name, label, known)
+    if (meanings := _usual_meanings(labels)) is not None:
+        shown = dict(enumerate(known or [0, 1])) | dict(zip(meanings, labels, strict=True))
+        return Classes(np.array(meanings)[codes], [shown[0], shown[1]])
+    if any_labels and len(labels) == 2 and not known:
         return Classes(codes, labels)
     examples = ", ".join(map(repr, labels[:4])) + (", ..." if len(labels) > 4 else "")
     if len(labels) > 2:

@@ -1,17 +1,18 @@
 """Design matrices."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from pymc_pcprior._inputs.columns import as_frame, numbers
 from pymc_pcprior._typing import Floats
 
 INTERCEPT = "intercept"
+#: What statsmodels, patsy, R and Stata call a constant column, without case or punctuation.
+_INTERCEPT_NAMES = {"intercept", "xintercept", "const", "constant", "cons", "ones"}
 
 
 def _real_matrix(frame: pd.DataFrame, name: str = "X") -> Floats:
@@ -73,30 +74,57 @@ class Columns:
     #: The caller's own names, if the table had any.
     given: list[str] | None
     added_intercept: bool
+    #: The position of the constant column, if the design has one.
+    intercept: int | None = None
+    #: Its value, if it is one of the caller's columns and was taken for the intercept unasked.
+    assumed_constant: float | None = None
 
     def matrix(self, X: Any, name: str = "X") -> Floats:
-        """The design matrix of new rows. Named columns are matched by name."""
+        """The design matrix of new rows. Labelled columns are matched by label."""
         width = len(self.names) - self.added_intercept
         if isinstance(X, dict) and all(map(np.isscalar, X.values())):
             X = pd.DataFrame([X])
-        if isinstance(X, pd.Series) and self.given and set(self.given) <= set(map(str, X.index)):
+        if isinstance(X, pd.Series) and (width > 1 or self.names[-1] in X.index):
             X = X.to_frame().T.infer_objects()
         frame = as_frame(X, name)
         if np.ndim(X) == 1 and len(frame) == width > 1:  # A single row.
             frame = pd.DataFrame(frame.to_numpy().T)
-        offered = _column_names(frame)
-        if self.given and offered and offered != self.given:
-            position = {label: i for i, label in enumerate(offered)}
-            if missing := [label for label in self.given if label not in position]:
-                raise ValueError(f"{name} lacks the column {missing[0]!r}, which the fit has.")
-            if len(position) < len(offered) or len(set(self.given)) < width:
-                raise ValueError(
-                    f"Column names repeat, so {name} must have the fit's column order."
-                )
-            frame = frame.iloc[:, [position[label] for label in self.given]]
+        elif isinstance(X, pd.DataFrame) or _column_names(frame):
+            frame = self._in_fitted_order(frame, width, name)
         if frame.shape[1] != width:
             raise ValueError(f"{name} has {frame.shape[1]} columns, but the fit has {width}.")
-        return self.with_intercept(_read(frame, name)[0])
+        design = self.with_intercept(_read(frame, name)[0])
+        if self.intercept is not None and self.assumed_constant is not None:
+            self._check_constant(design[:, self.intercept], frame.index, self.names[self.intercept])
+        return design
+
+    def _in_fitted_order(self, frame: pd.DataFrame, width: int, name: str) -> pd.DataFrame:
+        offered = [str(label) for label in frame.columns]
+        wanted = self.given
+        if wanted is None:  # Columns without names answer to their numbers, or to x0, x1, ...
+            wanted = _numbered(width, "" if all(map(str.isdigit, offered)) else "x")
+            if not (set(wanted) & set(offered) or offered[0].isdigit()):
+                return frame
+        elif _column_names(frame) is None and not all(map(str.isdigit, wanted)):
+            return frame
+        if offered == wanted:
+            return frame
+        position = {label: i for i, label in enumerate(offered)}
+        if missing := [label for label in wanted if label not in position]:
+            raise ValueError(f"{name} lacks the column {missing[0]!r}, which the fit has.")
+        if len(position) < len(offered) or len(set(wanted)) < width:
+            raise ValueError(f"Column names repeat, so {name} must have the fit's column order.")
+        if self.given is None and len(offered) > width:
+            return frame
+        return frame.iloc[:, [position[label] for label in wanted]]
+
+    def _check_constant(self, column: Floats, rows: pd.Index, label: str) -> None:
+        if (differs := column != self.assumed_constant).any():
+            raise ValueError(
+                f"Column {label!r} was constant in the fitted rows and was taken for the intercept, "
+                f"but is {column[differs][0]:g} in row {rows[differs].tolist()[0]!r}. If it is a "
+                "predictor, give it a name in a frame and refit with intercept=True."
+            )
 
     def with_intercept(self, values: Floats) -> Floats:
         """A copy, which the caller's later changes cannot reach, with any added intercept first."""
@@ -105,26 +133,49 @@ class Columns:
         return design
 
 
-def constant_columns(values: Floats) -> NDArray[np.intp]:
+def _constant_columns(values: Floats) -> list[int]:
     """The positions of the columns that hold a single non-zero value."""
     candidates = np.flatnonzero((values[:16] == values[0]).all(0) & (values[0] != 0))
-    return candidates[(values[:, candidates] == values[0, candidates]).all(0)]
+    return candidates[(values[:, candidates] == values[0, candidates]).all(0)].tolist()
 
 
-def design_matrix(X: Any, intercept: bool, name: str = "X") -> tuple[Floats, Columns]:
-    """Check ``X``, and add an intercept if one is wanted and it has no constant column."""
+def _is_intercept(label: str, value: float) -> bool:
+    if label.removeprefix("column_").isdigit():  # How pandas and polars label unnamed columns.
+        return value == 1
+    return "".join(filter(str.isalpha, label)).casefold() in _INTERCEPT_NAMES
+
+
+def design_matrix(X: Any, intercept: bool | None, name: str = "X") -> tuple[Floats, Columns]:
+    """Check ``X``, and add an intercept unless it has one or ``intercept`` is false.
+
+    By default a constant column that may be either an intercept or a predictor is an error.
+    """
     values, given = _read(X, name)
-    added = intercept and not constant_columns(values).size
-    names = [INTERCEPT] * added + (given or _numbered(values.shape[1]))
-    if not names:
+    names = given or _numbered(values.shape[1])
+    constants = _constant_columns(values)
+    own = [j for j in constants if _is_intercept(given[j] if given else str(j), values[0, j])][:1]
+    if intercept is None and (unclear := [j for j in constants if j not in own]):
+        raise ValueError(
+            f"Column {names[unclear[0]]!r} of {name} is {values[0, unclear[0]]:g} in every row. Pass "
+            "intercept=True if it is a predictor that happens not to vary, and intercept=False if "
+            "it is the intercept."
+        )
+    if intercept is not None and not intercept:
+        columns = Columns(names, given, False, next(iter(own or constants), None))
+    elif own:
+        columns = Columns(names, given, False, own[0], float(values[0, own[0]]))
+    else:
+        columns = Columns([INTERCEPT, *names], given, True, 0)
+    if not columns.names:
         raise ValueError(f"{name} has no columns.")
-    columns = Columns(_distinct(names) if given else names, given, added)
+    if given:
+        columns = replace(columns, names=_distinct(columns.names))
     return columns.with_intercept(values), columns
 
 
 @lru_cache(maxsize=4)
-def _numbered(count: int) -> list[str]:
-    return [f"x{j}" for j in range(count)]
+def _numbered(count: int, prefix: str = "x") -> list[str]:
+    return [f"{prefix}{j}" for j in range(count)]
 
 
 def _distinct(names: list[str]) -> list[str]:

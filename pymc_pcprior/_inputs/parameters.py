@@ -1,6 +1,7 @@
 """Numerical arguments: vectors and covariance matrices."""
 
 import reprlib
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,21 +10,35 @@ import pandas as pd
 from pymc_pcprior._typing import Floats
 
 
-def by_label(name: str, value: Any, labels: list[Any]) -> Any:
-    """Put a dict, series or frame in the order of ``labels``. Anything unlabelled stays as it is."""
+def _positions(name: str, axis: pd.Index, labels: Sequence[Any]) -> list[int] | None:
+    """Where each label stands on an axis; None if the axis is only numbered."""
+    offered, wanted = ([str(label) for label in each] for each in (axis, labels))
+    if sorted(offered) == sorted(wanted):
+        position = {label: i for i, label in enumerate(offered)}
+        return [position[label] for label in wanted]
+    if isinstance(axis, pd.RangeIndex) and (axis.start, axis.step) == (0, 1):
+        return None
+    raise ValueError(f"The labels of {name} must be {reprlib.repr(list(labels))}.")
+
+
+def by_label(
+    name: str, value: Any, labels: Sequence[Any], rows: Sequence[Any] | None = None
+) -> Any:
+    """Put a dict, series or frame in the order of ``labels``. Anything unlabelled stays as it is.
+
+    A frame is a square matrix, unless its ``rows`` have labels of their own.
+    """
     if isinstance(value, dict):
         value = pd.Series(value)
-    if not isinstance(value, pd.Series | pd.DataFrame) or isinstance(value.axes[-1], pd.RangeIndex):
+    if not isinstance(value, pd.Series | pd.DataFrame):
         return value
-    order = [str(label) for label in labels]
-    if sorted(map(str, value.axes[-1])) != sorted(order):
-        raise ValueError(
-            f"The labels of {name} must be {labels[:10]}{', ...' * (len(labels) > 10)}."
-        )
+    across = _positions(name, value.axes[-1], labels)
     if value.ndim == 1:
-        return value.rename(str)[order]
-    value = value.rename(index=str, columns=str)
-    return value.loc[order, order] if set(value.index) == set(order) else value[order]
+        return value.iloc[across] if across else value
+    down = _positions(name, value.index, labels if rows is None else rows)
+    if rows is None and value.shape[0] == value.shape[1]:  # One labelled axis speaks for both.
+        down, across = down or across, across or down
+    return value.iloc[down or slice(None), across or slice(None)]
 
 
 def as_array(name: str, value: Any) -> Floats:

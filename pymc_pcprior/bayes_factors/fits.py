@@ -75,7 +75,7 @@ def fit_skew_normal(
     loc: Any = None,
     scale: float | None = None,
     *,
-    intercept: bool = True,
+    intercept: bool | None = None,
 ) -> SkewNormalFit:
     """Compare the normal with the skew-normal, and estimate the shape, without MCMC.
 
@@ -93,8 +93,10 @@ def fit_skew_normal(
     loc, scale : float, optional
         A location or scale that is known beforehand. The sample's mean and standard deviation are
         not these: passing them hides any skewness.
-    intercept : bool, default True
-        Add an intercept to ``X``, unless it has a constant column.
+    intercept : bool, optional
+        Whether the model has an intercept. By default one is added, unless ``X`` has a constant
+        column with a name such as ``const``, or an unnamed column of ones. Any other constant
+        column is ambiguous, and needs this argument.
     """
     return SkewNormalFit(Regression(y, X, loc, scale, intercept), prior)
 
@@ -106,7 +108,7 @@ def fit_student_t(
     loc: Any = None,
     scale: float | None = None,
     *,
-    intercept: bool = True,
+    intercept: bool | None = None,
 ) -> StudentTFit:
     """Compare the normal with the Student t, and estimate the degrees of freedom, without MCMC.
 

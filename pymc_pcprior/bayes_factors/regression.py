@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from pymc_pcprior._inputs.columns import as_column, numbers, real_column
-from pymc_pcprior._inputs.design import check_same_rows, constant_columns, design_matrix
+from pymc_pcprior._inputs.design import check_same_rows, design_matrix
 from pymc_pcprior._typing import Floats
 
 MAX_COLUMNS = 100
@@ -19,13 +19,16 @@ class Regression:
     and signed to have positive skewness.
     """
 
-    def __init__(self, y: Any, X: Any, loc: Any, scale: float | None, intercept: bool) -> None:
+    def __init__(
+        self, y: Any, X: Any, loc: Any, scale: float | None, intercept: bool | None
+    ) -> None:
         column = as_column(y, "y")
         self.y, self.rows = numbers(column, "y").copy(), column.index
         self.n = self.y.size
         self.has_predictors, self.free_scale = X is not None, scale is None
         if scale is not None and not (np.ndim(scale) == 0 and 0 < scale < np.inf):
             raise ValueError(f"scale must be a single number in (0, inf), got {scale}.")
+        self.intercept = 0 if X is None and loc is None else None
         design, self.names, self.offset = self._design(y, X, loc, intercept)
         self.p = design.shape[1]
         needed = self.p + self.free_scale + 1
@@ -54,7 +57,7 @@ class Regression:
         self.residual = centred / (self.sign * self.unit)
 
     def _design(
-        self, y: Any, X: Any, loc: Any, intercept: bool
+        self, y: Any, X: Any, loc: Any, intercept: bool | None
     ) -> tuple[Floats, list[str], Floats]:
         if loc is not None:
             if X is not None:
@@ -73,16 +76,16 @@ class Regression:
                 f"X has {design.shape[1]} columns, and this fit integrates over at most {MAX_COLUMNS}. "
                 "Use a PyMC model with the same prior."
             )
+        self.intercept = columns.intercept
         return design, columns.names, np.zeros(1)
 
     def _orthonormalise(self, design: Floats) -> tuple[Floats, Floats]:
         """An orthonormal basis, and the matrix that turns its coefficients into the design's."""
         mixing = np.eye(self.p)
-        constant = constant_columns(design)[:1]
-        if constant.size:
+        if (constant := self.intercept) is not None:
             # Centre the others, so that a column such as a timestamp keeps its digits.
-            means = design.mean(0) * (np.arange(self.p) != constant[0])
-            mixing[constant[0]] -= means / design[0, constant[0]]
+            means = design.mean(0) * (np.arange(self.p) != constant)
+            mixing[constant] -= means / design[0, constant]
             design = design - means
         sizes = np.abs(design).max(0, initial=np.finfo(float).tiny)
         basis, triangle = np.linalg.qr(design / sizes)

@@ -1,12 +1,14 @@
 """Gaussian-process classification (Cao, Durante and Genton, 2022)."""
 
 from collections.abc import Callable
-from functools import cached_property
+from copy import copy, deepcopy
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import pytensor
 import pytensor.tensor as pt
+from pymc.gp.cov import Stationary
 from pymc.pytensorf import rvs_in_graph
 
 from pymc_pcprior._inputs.columns import as_frame, binary_column
@@ -34,6 +36,24 @@ def _evaluate(function: Any, *points: Floats, **keywords: Any) -> Floats:
     if not np.isfinite(values).all():
         raise ValueError("cov_func or mean_func gave values that are not finite.")
     return values
+
+
+def _centred(cov_func: Any) -> Any:
+    """A copy whose stationary parts measure distances from the points' mean.
+
+    PyMC expands the squared distance, which cancels for points such as Unix timestamps.
+    """
+    copies: dict[int, Any] = {}
+    cov_func = deepcopy(cov_func, copies)
+    for part in copies.values():
+        if isinstance(part, Stationary):
+            part.square_dist = partial(_centred_square_dist, copy(part))
+    return cov_func
+
+
+def _centred_square_dist(kernel: Any, X: Any, Xs: Any) -> Any:
+    centre = (X if Xs is None else Xs).mean(0)
+    return kernel.square_dist(X - centre, None if Xs is None else Xs - centre)
 
 
 class _Function(Basis):
@@ -137,7 +157,7 @@ def fit_gp(
             f"cov_func has input_dim = {cov_func.input_dim}, but X has {points.shape[1]} columns."
         )
     check_memory(8 * len(points) ** 2, "kernel matrices", "Use fewer rows.")
-    basis = _Function(points, 2.0 * outcomes - 1, cov_func, mean_func)
+    basis = _Function(points, 2.0 * outcomes - 1, _centred(cov_func), mean_func)
     title = f"Gaussian-process probit for P(y = {classes[1]!r}): {len(points)} rows"
     labels = Labels(title, {"row": as_frame(X, "X").index}, columns, classes)
     return GPPosterior(labels, [LinearPart(solve(basis.latent, settings), basis)])

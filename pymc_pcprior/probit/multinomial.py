@@ -80,7 +80,7 @@ def fit_multinomial(
     reference: Any = None,
     prior_cov: Any = None,
     prior: Any = None,
-    intercept: bool = True,
+    intercept: bool | None = None,
     **options: Any,
 ) -> MultinomialPosterior:
     """Fit ``y[i] = argmax_k (X[i] @ beta[k] + error[i, k])``, with ``error[i] ~ N(0, cov)``.
@@ -103,7 +103,7 @@ def fit_multinomial(
     """
     settings = make_settings(method, random_seed, **options)
     design, columns = read_design(X, y, intercept, prior)
-    codes, classes = class_column(y, known=getattr(prior, "classes", None), unseen=True)
+    codes, classes = class_column(y, known=getattr(prior, "classes", None))
     if not 2 <= len(classes) <= MAX_CLASSES:
         raise ValueError(f"y must have from 2 to {MAX_CLASSES} classes, but has {len(classes)}.")
     if reference is not None and reference not in classes:

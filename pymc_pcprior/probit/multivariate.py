@@ -54,9 +54,11 @@ class MultivariatePosterior(LinearPosterior):
             raise ValueError(
                 f"{size} outcomes have too many patterns: name those you want in patterns."
             )
-        patterns = np.atleast_2d(
-            list(product([0, 1], repeat=size)) if patterns is None else patterns
-        )
+        if patterns is None:
+            patterns = list(product([0, 1], repeat=size))
+        elif isinstance(patterns, pd.DataFrame):
+            patterns = patterns.reset_index(drop=True)
+        patterns = np.atleast_2d(by_label("patterns", patterns, list(self.classes), rows=[]))
         if patterns.shape[1] != size or not np.isin(patterns, [0, 1]).all():
             raise ValueError(f"Each pattern must be {size} values of 0 or 1.")
 
@@ -84,7 +86,7 @@ def fit_multivariate(
     *,
     prior_cov: Any = None,
     prior: Any = None,
-    intercept: bool = True,
+    intercept: bool | None = None,
     **options: Any,
 ) -> MultivariatePosterior:
     """Fit ``Y[i, k] = (X[i] @ beta[k] + error[i, k] > 0)``, with ``error[i] ~ N(0, cov)``.

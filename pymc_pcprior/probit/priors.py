@@ -4,10 +4,8 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from pymc_pcprior._distribution.frozen import FrozenLaw
-from pymc_pcprior._inputs.design import constant_columns
 from pymc_pcprior._inputs.parameters import by_label, covariance, shaped
 from pymc_pcprior._latent_gaussian.coefficients import ConstrainedGaussian, Constraints
 from pymc_pcprior._latent_gaussian.sun import SUN
@@ -15,9 +13,7 @@ from pymc_pcprior._pytensor.numpy_function import numpy_function
 from pymc_pcprior._typing import Floats
 from pymc_pcprior.likelihoods.skew_normal import SkewNormal
 from pymc_pcprior.priors.scale import PCSigma
-
-#: The default prior's standard deviation for the effect of one standard deviation of a column.
-DEFAULT_SD = 2.5
+from pymc_pcprior.probit.default_prior import DEFAULT_SD, DefaultPrior
 
 
 class PriorArguments(NamedTuple):
@@ -30,31 +26,17 @@ class PriorArguments(NamedTuple):
     #: Whether the default prior makes each column's coefficients sum to 0 over the outcomes.
     sum_to_zero: bool = False
 
+    @property
+    def is_default(self) -> bool:
+        """Whether the prior's covariance comes from the design."""
+        return self.cov is None and self.prior is None and isinstance(self.sd, str | None)
+
 
 class ScaledPrior(NamedTuple):
     """A Gaussian prior for each value of an unknown scale, and the prior of that scale."""
 
     at: Callable[[float], ConstrainedGaussian]
     scale_prior: Any
-
-
-def _unit_free_root(design: Floats, across_outcomes: Floats) -> Callable[[float], Any]:
-    """Slopes are scaled by their columns, and the intercept is the predictor's value at the means."""
-    p, constant = design.shape[1], constant_columns(design)[:1]
-    means = design.mean(0) if constant.size else np.zeros(p)
-    spreads = np.sqrt(((design - means) ** 2).mean(0))
-    flat = spreads <= 1e-14 * np.abs(means)
-    spreads[flat] = np.where(means[flat] == 0, 1, np.abs(means[flat]))
-    centring = sparse.eye_array(p, format="csr")
-    for k in constant:
-        row = -means / design[0, k] * (np.arange(p) != k)
-        centring += sparse.csr_array((row, (np.full(p, k), np.arange(p))), shape=(p, p))
-
-    def root(slope_sd: float) -> Any:
-        sds = np.where(np.isin(np.arange(p), constant), DEFAULT_SD, slope_sd) / spreads
-        return sparse.csr_array(sparse.kron(across_outcomes, centring * sds, format="csr"))
-
-    return root
 
 
 def _direct(prior: FrozenLaw) -> list[Floats]:
@@ -91,43 +73,46 @@ def _conjugate(prior: Any, shape: tuple[int, ...]) -> ConstrainedGaussian:
 
 
 def coefficient_prior(
-    design: Floats, names: list[str], shape: tuple[int, ...], arguments: PriorArguments
+    coords: dict[str, Any], arguments: PriorArguments, default: DefaultPrior | None
 ) -> ConstrainedGaussian | ScaledPrior:
-    """The prior that a caller's arguments describe, for coefficients of this shape."""
-    mean, sd, cov, prior, sum_to_zero = arguments
+    """The prior that a caller's arguments describe, for coefficients with these labels."""
+    mean, sd, cov, prior, _ = arguments
     forms = sum(form is not None for form in (sd, cov, prior))
     if forms > 1 or (prior is not None and mean is not None):
         raise ValueError("Give prior_sd or prior_cov, either with prior_mean; or give prior alone.")
+    *outcomes, names = coords.values()
+    shape = tuple(map(len, coords.values()))
     if prior is not None:
         return _conjugate(prior, shape)
     hint = f"(the coefficients are {names[:3]}{', ...' * (len(names) > 3)})"
-    centre = shaped(
-        f"prior_mean {hint}", 0.0 if mean is None else by_label("prior_mean", mean, names), shape
-    ).ravel()
-    copies = centre.size // len(names)
-    if cov is not None:
-        cov = by_label("prior_cov", cov, names)
-        if np.ndim(cov) < 2:
-            sd = np.sqrt(np.maximum(shaped(f"prior_cov {hint}", cov, shape), 0))
-        else:  # One matrix for all the coefficients, or one that each outcome shares.
-            size = centre.size if len(cov) == centre.size else len(names)
-            root = np.linalg.cholesky(covariance(f"prior_cov {hint}", cov, size))
-            return ConstrainedGaussian(centre, np.kron(np.eye(centre.size // size), root))
-    if sd is None or isinstance(sd, str):
-        root_at = _unit_free_root(design, np.eye(copies) - sum_to_zero / copies)
+
+    def for_each_coefficient(name: str, value: Any) -> Floats:
+        return shaped(f"{name} {hint}", by_label(name, value, names, *outcomes), shape).ravel()
+
+    centre = for_each_coefficient("prior_mean", 0.0 if mean is None else mean)
+    if default is not None:
         if sd is None:
-            return ConstrainedGaussian(centre, root_at(DEFAULT_SD))
+            return ConstrainedGaussian(centre, default.root())
         if sd != "pc":
             raise ValueError(
                 f"prior_sd must be numbers, 'pc' or a frozen distribution, got {sd!r}."
             )
         scale_prior = PCSigma.frozen(threshold=DEFAULT_SD, tail_prob=0.05)
-        return ScaledPrior(lambda scale: ConstrainedGaussian(centre, root_at(scale)), scale_prior)
+        return ScaledPrior(lambda s: ConstrainedGaussian(centre, default.root(s)), scale_prior)
     if hasattr(sd, "logpdf"):
-        return ScaledPrior(
-            lambda scale: ConstrainedGaussian(centre, np.full(centre.size, scale)), sd
-        )
-    sds = shaped(f"prior_sd {hint}", by_label("prior_sd", sd, names), shape).ravel()
-    if not sds.min() > 0:
-        raise ValueError(f"{'prior_sd' if cov is None else 'prior_cov'} must be positive.")
-    return ConstrainedGaussian(centre, sds)
+        if not sd.cdf(0.0) == 0:
+            raise ValueError(
+                "A distribution given as prior_sd is the prior of the coefficients' common scale, so "
+                "it must be positive. For N(0, 1) coefficients, give prior_mean=0 and prior_sd=1."
+            )
+        return ScaledPrior(lambda s: ConstrainedGaussian(centre, np.full(centre.size, s)), sd)
+    if np.ndim(cov) >= 2:  # One matrix for all the coefficients, or one that each outcome shares.
+        cov = by_label("prior_cov", cov, names)
+        size = centre.size if len(cov) == centre.size else len(names)
+        root = np.linalg.cholesky(covariance(f"prior_cov {hint}", cov, size))
+        return ConstrainedGaussian(centre, np.kron(np.eye(centre.size // size), root))
+    name = "prior_sd" if cov is None else "prior_cov"
+    values = for_each_coefficient(name, sd if cov is None else cov)
+    if not values.min() > 0:
+        raise ValueError(f"{name} must be positive.")
+    return ConstrainedGaussian(centre, values if cov is None else np.sqrt(values))

@@ -30,7 +30,7 @@ def fit(
     *,
     prior_cov: Any = None,
     prior: Any = None,
-    intercept: bool = True,
+    intercept: bool | None = None,
     **options: Any,
 ) -> RegressionPosterior:
     """Fit ``P(y = 1) = Phi(X @ beta)``.
@@ -43,9 +43,10 @@ def fit(
         0 and 1, booleans, -1 and 1, or any two labels.
     prior_mean, prior_sd : float or array_like, optional
         A Gaussian prior, used literally, for all the coefficients with the intercept first. By
-        default each slope has mean 0 and standard deviation 2.5 per standard deviation of its
-        column. ``prior_sd="pc"`` puts a PC prior on that 2.5 and integrates it out. A frozen
-        distribution, such as ``pcp.PCSigma.frozen(...)``, does so for a literal common scale.
+        default each slope has mean 0 and standard deviation 2.5 per typical deviation of its
+        column, and more where columns are nearly collinear. ``prior_sd="pc"`` puts a PC prior on
+        that 2.5 and integrates it out. A frozen distribution, such as ``pcp.PCSigma.frozen(...)``,
+        does so for a literal common scale.
     method : str, default "auto"
         ``"auto"`` gives exact draws where they are affordable, and checked MCMC elsewhere; never
         an approximation. The others are ``"exact"``, ``"mcmc"``, ``"gibbs"``, and the
@@ -57,8 +58,10 @@ def fit(
     prior : optional
         In place of a Gaussian prior: an earlier result, a :class:`SUN`, or
         ``pcp.SkewNormal.frozen(...)`` for independent skew-normal coefficients.
-    intercept : bool, default True
-        Add an intercept, unless ``X`` has a constant column.
+    intercept : bool, optional
+        Whether the model has an intercept. By default one is added, unless ``X`` has a constant
+        column with a name such as ``const``, or an unnamed column of ones. Any other constant
+        column is ambiguous, and needs this argument.
     **options
         ``draws=4000``, the draws behind the summaries; ``max_seconds=300``, the forecast time
         beyond which a run is refused; ``tolerance=1e-3`` for EP; and ``progressbar=True``.

@@ -174,7 +174,8 @@ def test_draws_keep_their_row_labels_in_a_file(index, first, tmp_path):
 
 @pytest.mark.parametrize("rows", [4, 30], ids=["wide", "tall"])
 def test_default_multinomial_reports_departures_from_the_average_class(rows):
-    x, y = stats.zscore(X[:rows, 1]), np.arange(rows) % 3
+    x, y = X[:rows, 1] - np.median(X[:rows, 1]), np.arange(rows) % 3
+    x /= np.median(np.abs(x))
     default = probit.fit_multinomial(x, y, **PLAIN)
     literal = probit.fit_multinomial(x, y, prior_sd=2.5, **PLAIN)
     draws = literal.draw(100_000, random_seed=1)
