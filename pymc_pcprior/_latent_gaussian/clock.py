@@ -7,8 +7,8 @@ from contextvars import ContextVar
 
 from numba.core import event
 
-#: Seconds of grace, so that a pause of the machine does not trip a short limit.
-_GRACE = 0.5
+#: Shorter limits are left to the forecasts, so that a pause of the machine does not trip them.
+_SHORTEST_LIMIT = 1.0
 
 _checks: ContextVar[tuple[Callable[[], None], ...]] = ContextVar("checks", default=())
 
@@ -29,7 +29,7 @@ def time_limit(seconds: float) -> Iterator[None]:
     def check() -> None:
         # Compilation happens once after installing, and is not part of the run.
         elapsed = time.monotonic() - start - (compiling.duration if compiling.done else 0)
-        if elapsed > seconds + _GRACE:
+        if elapsed > max(seconds, _SHORTEST_LIMIT):
             raise OutOfTimeError(
                 f"Stopped after {elapsed:.3g} seconds, because max_seconds is {seconds:g}. Raise "
                 "that limit, ask for fewer draws, or use method='ep' for a fast approximation."

@@ -107,6 +107,5 @@ class Solution:
                 self.ep,
                 rng,
                 target=settings.evidence_error,
-                budget=min(0.5, settings.max_seconds / 4),
                 show_progress=settings.progressbar,
             )

@@ -15,6 +15,7 @@ from scipy.special import ndtri
 from pymc_pcprior._arviz import as_chains, label_text, to_arviz
 from pymc_pcprior._inputs.design import Columns
 from pymc_pcprior._inputs.limits import check_count, check_memory
+from pymc_pcprior._latent_gaussian.clock import TooCostlyError
 from pymc_pcprior._latent_gaussian.evidence import Evidence, UnreliableEvidenceError
 from pymc_pcprior._typing import Floats
 from pymc_pcprior.probit.parts import Part
@@ -206,7 +207,7 @@ class Posterior:
         # An estimate can take seconds, so a large fit shows it only once it has been asked for.
         solution = self._main.solution
         if not solution.exact or solution.latent.size <= 600 or "_evidence" in vars(self):
-            with suppress(UnreliableEvidenceError):
+            with suppress(UnreliableEvidenceError, TooCostlyError):
                 log, error, kind = self._evidence
                 margin = "" if np.isnan(error) else f" +/- {error:.3f}"
                 lines.append(f"Log evidence: {log:.3f}{margin} ({kind})")

@@ -14,7 +14,7 @@ from threadpoolctl import threadpool_limits
 
 import pymc_pcprior as pcp
 from pymc_pcprior import probit
-from pymc_pcprior._latent_gaussian import evidence
+from pymc_pcprior._latent_gaussian import clock, evidence
 from pymc_pcprior._latent_gaussian.guided import Guided
 from tests.helpers import assert_close, evaluate
 from tests.probit.reference import Weighted, by_rejection, on_plane, simulate
@@ -195,7 +195,8 @@ def test_hopeless_and_oversized_requests_stop_at_once():
         probit.fit(X, Y).draw(10**12)
 
 
-def test_gibbs_says_when_it_has_not_converged():
+def test_gibbs_says_when_it_has_not_converged(monkeypatch):
+    monkeypatch.setattr(clock, "_SHORTEST_LIMIT", np.inf)  # The forecast ends the run.
     with pytest.warns(RuntimeWarning, match="did not converge"):
         posterior = probit.fit(
             X, OUTCOMES["separated"], prior_sd=1000, method="gibbs", max_seconds=0.1, random_seed=1
