@@ -1,9 +1,8 @@
 import numpy as np
 import pymc as pm
-import pytensor
 from pytensor.compile.mode import Mode
 
-from pymc_pcprior._pytensor.numpy_mode import NUMPY_MODE
+from pymc_pcprior._pytensor.numpy_mode import NumpyProgram, for_numpy
 
 #: Each version's own default: C under PyMC 5, Numba under PyMC 6.
 DEFAULT = None
@@ -22,8 +21,13 @@ def assert_close(actual, expected, tolerance):
 
 def evaluate(build, point=None):
     """The value of the graph that ``build`` returns, with no compiler involved."""
-    with pytensor.config.change_flags(mode=NUMPY_MODE), np.errstate(all="ignore"):
-        return pytensor.function(list(point or {}), build())(*(point or {}).values())
+    point = point or {}
+    with for_numpy():
+        graph = build()
+    several = isinstance(graph, list | tuple)
+    program = NumpyProgram(list(point), graph if several else [graph])
+    results = program(*(np.asarray(value, x.dtype) for x, value in point.items()))
+    return results if several else results[0]
 
 
 def sample(draws=500, tune=500, chains=2, **kwargs):

@@ -9,6 +9,7 @@ from inspect import Signature, signature
 from typing import Any, Self
 
 import numpy as np
+import pytensor
 import pytensor.tensor as pt
 from pymc.distributions import transforms
 from pymc.distributions.distribution import Distribution
@@ -39,8 +40,8 @@ class Law(Distribution):
     support: tuple[float, float] = (-np.inf, np.inf)
     #: The value that gives the simplest model.
     base: float
-    #: Samplers stay below this value, if the matching likelihood breaks down above it.
-    sampling_cap: float = np.inf
+    #: Whether rounding spoils the matching likelihood at large values. See :attr:`sampling_cap`.
+    capped = False
 
     #: If the base value is infinite, plots use this power of the reciprocal as their axis.
     reciprocal_power: float = 1.0
@@ -84,6 +85,17 @@ class Law(Distribution):
     def remark(self, draws: Floats) -> str:
         """What a summary should say about these posterior draws, if anything."""
         return ""
+
+    @property
+    def sampling_cap(self) -> float:
+        """Samplers stay below this value.
+
+        The likelihoods subtract log-gammas of the parameter. At these values that leaves an error
+        for each observation of 1e-7 in double precision, and 2e-4 in single.
+        """
+        if not self.capped:
+            return np.inf
+        return 1e8 if pytensor.config.floatX == "float64" else 1e3
 
     @cached_property
     def transform(self) -> Transform | None:

@@ -107,6 +107,7 @@ def _law_support_point(
 ) -> TensorVariable:
     with for_numpy():  # PyMC finds initial points in Python, whatever the backend.
         start, *_ = pt.broadcast_arrays(op.family.start(*map(as_float64, params)), *params)
+    start = start.astype(rv.dtype)
     return start if rv_size_is_none(size) else pt.full(size, start)
 
 

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import pytensor
 import pytensor.tensor as pt
 from pymc.logprob.transforms import IntervalTransform, LogTransform
 from pytensor.tensor import TensorVariable
@@ -37,12 +38,12 @@ class Interval(IntervalTransform):
     """PyMC's interval transform between fixed bounds, either of which may be infinite."""
 
     def __init__(self, lower: float, upper: float) -> None:
-        self.lower, self.upper = lower, upper
+        self.lower, self.upper = float(lower), float(upper)
         super().__init__(args_fn=self._bounds)
 
     def _bounds(self, *inputs: Any) -> tuple[TensorVariable | None, ...]:
         return tuple(
-            pt.constant(bound, dtype="float64") if np.isfinite(bound) else None
+            pt.constant(bound, dtype=pytensor.config.floatX) if np.isfinite(bound) else None
             for bound in (self.lower, self.upper)
         )
 

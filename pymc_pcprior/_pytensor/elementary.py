@@ -9,6 +9,9 @@ from pytensor.tensor import TensorVariable
 from pymc_pcprior._pytensor.opaque import opaque
 from pymc_pcprior._typing import Floats
 
+#: Keeps a log or a quotient finite. Under ``floatX="float32"`` a plain literal would round to 0.
+TINY = np.float64(1e-300)
+
 
 def as_float64(x: Any) -> TensorVariable:
     """Convert to a double-precision tensor, which the formulas' error bounds assume."""

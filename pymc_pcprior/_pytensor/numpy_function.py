@@ -4,14 +4,13 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-import pytensor
 import pytensor.tensor as pt
 from numpy.typing import ArrayLike
 from pytensor.graph import Constant, Variable
 from pytensor.tensor import TensorVariable
 
 from pymc_pcprior._inputs.parameters import as_array
-from pymc_pcprior._pytensor.numpy_mode import for_numpy
+from pymc_pcprior._pytensor.numpy_mode import NumpyProgram, for_numpy
 from pymc_pcprior._typing import Floats
 
 # Small enough that the temporaries of a quadrature rule stay in cache.
@@ -22,16 +21,15 @@ def numpy_function(formula: Callable[..., TensorVariable], n_inputs: int) -> Cal
     """Turn an elementwise formula into a function that broadcasts its arguments like a ufunc."""
     inputs = [pt.dvector() for _ in range(n_inputs)]
     with for_numpy():
-        compiled = pytensor.function(inputs, formula(*inputs), on_unused_input="ignore")
+        program = NumpyProgram(inputs, [formula(*inputs)])
 
     def evaluate(*arguments: ArrayLike) -> Floats:
         arrays = np.broadcast_arrays(*(np.asarray(a, dtype=float) for a in arguments))
         flat = [array.flatten() for array in arrays]
         result = np.empty(arrays[0].size)
-        with np.errstate(all="ignore"):  # Both branches of a `where` are evaluated.
-            for start in range(0, result.size, _CHUNK):
-                chunk = slice(start, start + _CHUNK)
-                result[chunk] = compiled(*(array[chunk] for array in flat))
+        for start in range(0, result.size, _CHUNK):
+            chunk = slice(start, start + _CHUNK)
+            [result[chunk]] = program(*(array[chunk] for array in flat))
         return result.reshape(arrays[0].shape)[()]
 
     return evaluate

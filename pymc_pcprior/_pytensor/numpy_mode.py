@@ -1,60 +1,43 @@
-"""A PyTensor mode that evaluates graphs with NumPy, and so starts at once."""
+"""Evaluate a graph with NumPy: at once, and from any number of threads.
 
-from contextlib import AbstractContextManager
+``pytensor.function`` will not do. It switches the process's mode while it compiles, and all calls
+of its result share one storage.
+"""
+
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
-import pytensor
 import pytensor.tensor as pt
+from pytensor.compile import SharedVariable
 from pytensor.compile.mode import Mode
-from pytensor.graph import Apply, Constant, Op, node_rewriter
+from pytensor.graph import Apply, Constant, FunctionGraph, Variable, node_rewriter
 from pytensor.graph.rewriting.basic import MergeOptimizer, SequentialGraphRewriter, in2out
 from pytensor.scalar import Second
 from pytensor.tensor import TensorVariable
-from pytensor.tensor.elemwise import DimShuffle, Elemwise
+from pytensor.tensor.elemwise import Elemwise
 
 from pymc_pcprior._pytensor.derivatives import drop_known_derivatives
 from pymc_pcprior._pytensor.opaque import drop_opaque
 
-
-class _NumpyCall(Op):
-    """An elementwise step without the checks of ``Elemwise``, which cost more than a short array."""
-
-    def __init__(self, function: Any, result_type: Any) -> None:
-        self.function, self.result_type = function, result_type
-
-    def make_node(self, *inputs: TensorVariable) -> Apply:
-        return Apply(self, inputs, [self.result_type()])
-
-    def perform(self, node: Apply, inputs: list[Any], outputs: list[list[Any]]) -> None:
-        outputs[0][0] = self.function(*inputs)
+#: Whether this thread is inside :func:`for_numpy`.
+BUILDING_FOR_NUMPY = ContextVar("building_for_numpy", default=False)
+# PyTensor saves and restores global flags as it builds, so two builds at once would corrupt them.
+_BUILD_LOCK = threading.RLock()
 
 
-def _broadcast_second(first: Any, second: Any) -> Any:
-    return np.broadcast_arrays(first, second)[1].copy()
-
-
-@node_rewriter([Elemwise])
-def _call_numpy(fgraph: Any, node: Apply) -> list[TensorVariable] | None:
-    if isinstance(node.op.scalar_op, Second):  # It would run element by element in Python.
-        return [_NumpyCall(_broadcast_second, node.outputs[0].type)(*node.inputs)]
-    name, arity, _ = (
-        node.op.nfunc_spec or getattr(node.op.scalar_op, "nfunc_spec", None) or ("", 0, 0)
-    )
-    result = node.outputs[0]
-    # With a double among the inputs, NumPy and PyTensor agree on the type of the result.
-    doubles = any(x.dtype == "float64" for x in node.inputs) and result.dtype in ("float64", "bool")
-    if not (doubles and result.ndim and hasattr(np, name) and arity == len(node.inputs)):
-        return None
-    return [_NumpyCall(getattr(np, name), result.type)(*node.inputs)]
-
-
-@node_rewriter([DimShuffle])
-def _reshape_constants(fgraph: Any, node: Apply) -> list[TensorVariable] | None:
-    [x], [result] = node.inputs, node.outputs
-    if not (isinstance(x, Constant) and x.ndim == 0):
-        return None
-    return [result.type.make_constant(np.reshape(x.data, result.type.shape))]
+@contextmanager
+def for_numpy() -> Iterator[None]:
+    """A context for building graphs that Python will evaluate. Their loops need no compiler."""
+    token = BUILDING_FOR_NUMPY.set(True)
+    try:
+        with _BUILD_LOCK:
+            yield
+    finally:
+        BUILDING_FOR_NUMPY.reset(token)
 
 
 @node_rewriter([pt.clip])
@@ -64,16 +47,60 @@ def _clip_by_ufuncs(fgraph: Any, node: Apply) -> list[TensorVariable]:
     return [pt.minimum(pt.maximum(x, low), high).astype(node.outputs[0].dtype)]
 
 
-NUMPY_MODE = Mode(
-    "py",
-    SequentialGraphRewriter(
-        in2out(drop_known_derivatives, drop_opaque, _clip_by_ufuncs),
-        MergeOptimizer(),
-        in2out(_reshape_constants, _call_numpy),
-    ),
+_SIMPLIFY = SequentialGraphRewriter(
+    in2out(drop_known_derivatives, drop_opaque, _clip_by_ufuncs), MergeOptimizer()
 )
+NUMPY_MODE = Mode("py", _SIMPLIFY)
 
 
-def for_numpy() -> AbstractContextManager[Any]:
-    """A context for graphs that Python will evaluate. Their loops then need no compiler."""
-    return pytensor.config.change_flags(mode=NUMPY_MODE)
+def _implementation(node: Apply) -> Callable[..., Sequence[Any]]:
+    """A function from the node's inputs to its outputs."""
+    if isinstance(node.op, Elemwise):
+        if isinstance(node.op.scalar_op, Second):  # It would run element by element in Python.
+            return lambda first, second: [np.broadcast_arrays(first, second)[1].copy()]
+        name, arity, _ = getattr(node.op.scalar_op, "nfunc_spec", None) or ("", 0, 0)
+        # With a double among the inputs, NumPy and PyTensor agree on the type of the result.
+        doubles = any(x.dtype == "float64" for x in node.inputs)
+        doubles &= node.outputs[0].dtype in ("float64", "bool")
+        if doubles and node.outputs[0].ndim and hasattr(np, name) and arity == len(node.inputs):
+            ufunc = getattr(np, name)  # The checks of `Elemwise` cost more than a short array.
+            return lambda *arguments: [ufunc(*arguments)]
+    node.op.prepare_node(node, None, None, "py")
+
+    def perform(*arguments: Any) -> list[Any]:
+        storage: list[list[Any]] = [[None] for _ in node.outputs]
+        node.op.perform(node, list(arguments), storage)
+        return [result for [result] in storage]
+
+    return perform
+
+
+class NumpyProgram:
+    """A graph as a function from arrays of the inputs' types to a list of its outputs."""
+
+    def __init__(self, inputs: Sequence[Variable], outputs: Sequence[Variable]) -> None:
+        with for_numpy():
+            graph = FunctionGraph(outputs=list(outputs), clone=True, copy_inputs=False)
+            _SIMPLIFY.rewrite(graph)
+            nodes = graph.toposort()
+            last_use = {x: node for node in nodes for x in node.inputs if x not in graph.outputs}
+            self.steps = [
+                (_implementation(node), node, {x for x in node.inputs if last_use.get(x) is node})
+                for node in nodes
+            ]
+        self.inputs, self.outputs = list(inputs), graph.outputs
+        self.constants = {x: x.data for x in graph.variables if isinstance(x, Constant)}
+        self.shared = [x for x in graph.inputs if isinstance(x, SharedVariable)]
+        if missing := [x for x in graph.inputs if x not in [*self.inputs, *self.shared]]:
+            raise ValueError(f"The formula depends on {missing[0]}, which has no value.")
+
+    def __call__(self, *arguments: Any) -> list[Any]:
+        values = self.constants | {x: x.get_value() for x in self.shared}
+        values.update(zip(self.inputs, arguments, strict=True))
+        with np.errstate(all="ignore"):  # Both branches of a `where` are evaluated.
+            for function, node, spent in self.steps:
+                results = function(*[values[x] for x in node.inputs])
+                values.update(zip(node.outputs, results, strict=True))
+                for x in spent:
+                    del values[x]
+        return [values[x] for x in self.outputs]

@@ -9,7 +9,7 @@ import pytensor.tensor as pt
 from pytensor.graph import Apply, Op
 from pytensor.tensor import TensorVariable
 
-from pymc_pcprior._pytensor.numpy_mode import NUMPY_MODE
+from pymc_pcprior._pytensor.numpy_mode import BUILDING_FOR_NUMPY, NumpyProgram
 
 
 def increasing_root(
@@ -41,7 +41,7 @@ def increasing_root(
 
     bound = pt.full(start.shape, np.float64(limit))
     state = [start, -bound, bound]
-    if pytensor.config.mode is NUMPY_MODE:
+    if BUILDING_FOR_NUMPY.get():
         return _NumpyIteration(step, len(state), n_steps)(*state, *arguments)
     path, _, _ = pytensor.scan(
         step,
@@ -61,16 +61,13 @@ class _NumpyIteration(Op):
 
     def make_node(self, *inputs: TensorVariable) -> Apply:
         inner = [variable.type() for variable in inputs]
-        self.compiled = pytensor.function(
-            inner, self.step(*inner), mode=NUMPY_MODE, on_unused_input="ignore"
-        )
+        self.program = NumpyProgram(inner, self.step(*inner))
         return Apply(self, inputs, [inputs[0].type()])
 
     def perform(self, node: Apply, inputs: list[Any], outputs: list[list[Any]]) -> None:
         state, fixed = inputs[: self.n_states], inputs[self.n_states :]
         for _ in range(self.n_steps):
-            with np.errstate(all="ignore"):
-                previous, state = state[0], self.compiled(*state, *fixed)
+            previous, state = state[0], self.program(*state, *fixed)
             if np.allclose(state[0], previous, rtol=1e-11, atol=0):
                 break
         outputs[0][0] = state[0]

@@ -22,24 +22,29 @@ def _moments(kappa: TensorVariable) -> tuple[TensorVariable, ...]:
 
     The midpoint rule is exact to rounding here, and JAX has no Bessel functions in PyTensor.
     """
-    unit = opaque(_NARROW / pt.where(kappa > _NARROW, kappa, _NARROW))
+    # Nothing depends on the choice of unit, so gradients treat it as a constant.
+    unit = opaque(with_derivatives(_NARROW / pt.where(kappa > _NARROW, kappa, _NARROW)))
     reach, rate = opaque(pt.sqrt(unit)), opaque(kappa * unit)
 
     def terms(half_angle: Any) -> list[TensorVariable]:
         gap = opaque(2 * (pt.sin(reach * half_angle) / reach) ** 2)
         weight = opaque(pt.exp(-rate * gap))
-        return [weight, weight * gap, weight * gap**2]
+        return [weight, weight * gap, weight * gap**2, weight * gap**2 * gap]
 
     nodes = _MIDPOINTS * np.pi / 2
     if kappa.ndim:
-        total, first, second = (term.sum(0) for term in terms(*leading(kappa, nodes)))
+        total, *sums = (term.sum(0) for term in terms(*leading(kappa, nodes)))
     else:  # Written out, a scalar's rule fuses into one loop, which the C backend needs to be fast.
-        total, first, second = (
-            opaque(sum(column)) for column in zip(*map(terms, nodes), strict=True)
-        )
-    mean = opaque(first / total)
-    variance = opaque(second / total - mean**2)
-    return pt.log(total * reach / _MIDPOINTS.size), unit, mean, variance
+        total, *sums = (opaque(sum(column)) for column in zip(*map(terms, nodes), strict=True))
+    mean, second, third = (opaque(term / total) for term in sums)
+    # Each cumulant is the derivative of the one before. Differentiating the rule itself would make
+    # a sum of more terms than PyTensor can add without a compiler.
+    variance = with_derivatives(
+        opaque(second - mean**2), (rate, opaque(mean * (3 * second - 2 * mean**2) - third))
+    )
+    mean = with_derivatives(mean, (rate, -variance))
+    log_mass = with_derivatives(pt.log(total * reach / _MIDPOINTS.size), (rate, -mean))
+    return log_mass, unit, mean, variance
 
 
 class PCConcentration(PCPrior):

@@ -10,6 +10,7 @@ from pytensor.tensor import TensorVariable
 
 from pymc_pcprior._pytensor.elementary import as_float64
 from pymc_pcprior._pytensor.numpy_function import numpy_function
+from pymc_pcprior._pytensor.numpy_mode import for_numpy
 from pymc_pcprior._typing import Floats
 from pymc_pcprior.priors.distance import UNBOUNDED, Distance
 from pymc_pcprior.priors.numerical_kld import NumericalKLD
@@ -213,6 +214,7 @@ def derive_pc_prior(
         raise ValueError(
             "An infinite base needs base_model, the limiting distribution, and a support with one finite end."
         )
-    kld = NumericalKLD(family, family(as_float64(base)) if base_model is None else base_model)
+    with for_numpy():
+        kld = NumericalKLD(family, family(as_float64(base)) if base_model is None else base_model)
     tables = tuple(_tabulate(kld, float(base), end) for end in (lower, upper) if end != base)
     return _make_class(name, (lower, upper), tables)

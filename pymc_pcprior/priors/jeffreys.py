@@ -8,7 +8,7 @@ from pytensor.tensor import TensorVariable
 
 from pymc_pcprior._distribution.law import Law
 from pymc_pcprior._pytensor.derivatives import with_derivatives
-from pymc_pcprior._pytensor.elementary import as_float64, leading
+from pymc_pcprior._pytensor.elementary import TINY, as_float64, leading
 from pymc_pcprior._pytensor.numpy_function import numpy_function
 from pymc_pcprior._pytensor.roots import increasing_root
 from pymc_pcprior._special.normal import scaled_tail
@@ -55,7 +55,7 @@ class JeffreysSkewShape(Law):
         return pt.sqrt((weights * nodes**2 / (tail * (1 - tail * pt.exp(-t * t / 2)))).sum(0))
 
     def _density_in_root_angle(self, root: TensorVariable) -> TensorVariable:
-        angle = root**2 + 1e-300
+        angle = root**2 + TINY
         return 2 * self._profile(pt.cos(angle)) * pt.sqrt(angle / pt.sin(angle))
 
     def _mass_beyond(self, root: TensorVariable) -> TensorVariable:

@@ -28,7 +28,8 @@ class PCNegBinomialAlpha(PCPrior):
     parameter = "alpha"
     support, base, max_distance = (0.0, np.inf), np.inf, np.inf
     default = {"threshold": 1.0, "tail_prob": 0.05}
-    sampling_cap, reciprocal_power, solver_steps = 1e8, 0.5, 5
+    capped = True
+    reciprocal_power, solver_steps = 0.5, 5
 
     def distance(self, alpha: TensorVariable) -> Distance:
         level, fall = digamma_gaps(alpha)
@@ -37,7 +38,8 @@ class PCNegBinomialAlpha(PCPrior):
         return Distance(root / pt.sqrt(alpha), -pt.exp(log_slope), log_slope)
 
     def start(self, theta: TensorVariable) -> TensorVariable:
-        return 1 + 2 * theta**2  # Near the median, with no solver to compile.
+        # Near the median, with no solver to compile.
+        return pt.minimum(1 + 2 * theta**2, self.sampling_cap / 2)
 
     def derived(self, alpha: TensorVariable) -> dict[str, TensorVariable]:
         return {"1/{}": 1 / alpha}

@@ -55,6 +55,8 @@ class PCPrior(Law):
     default: Any = None
     #: Newton steps for a quantile. Lower it only for a distance that is known to need fewer.
     solver_steps: int = 50
+    #: Whether ``tail_prob`` allows for the bound on the distance.
+    calibrate_truncated = True
 
     def distance(self, x: TensorVariable) -> TensorVariable | Distance:
         """The distance from the base model, elementwise. It must grow away from ``base``."""
@@ -119,7 +121,7 @@ class PCPrior(Law):
                 f"{self.base:g}, got {threshold}."
             )
         distance = compiled(self, "distance_anywhere", 1)(threshold)
-        bounds = [side.max_distance for side in self.sides]
+        bounds = [side.max_distance if self.calibrate_truncated else np.inf for side in self.sides]
         solve = np.vectorize(lambda d, p: rate_for_tail(d, p, bounds), otypes=[float])
         return solve(distance, tail_prob)[()]
 

@@ -7,6 +7,7 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
+from pymc_pcprior._pytensor.elementary import TINY
 from pymc_pcprior._pytensor.numpy_function import numpy_function
 
 
@@ -31,7 +32,7 @@ class Side(NamedTuple):
     def coordinate(self, x: TensorVariable) -> TensorVariable:
         """The inverse of :meth:`point`, kept finite at the ends."""
         from_base, from_end = (
-            0 if np.isinf(mark) else pt.log(pt.maximum(pt.abs(x - mark), 1e-300))
+            0 if np.isinf(mark) else pt.log(pt.maximum(pt.abs(x - mark), TINY))
             for mark in (self.base, self.end)
         )
         return from_base - from_end

@@ -9,7 +9,7 @@ from numpy.polynomial import Chebyshev, Polynomial
 from pytensor.tensor import TensorVariable
 
 from pymc_pcprior._pytensor.derivatives import with_derivatives
-from pymc_pcprior._pytensor.elementary import polynomial
+from pymc_pcprior._pytensor.elementary import TINY, polynomial
 from pymc_pcprior._pytensor.numpy_function import numpy_function
 from pymc_pcprior._pytensor.opaque import opaque
 from pymc_pcprior._special.skew_normal import MAX_SKEWNESS, SKEWNESS_FACTOR, B
@@ -79,7 +79,7 @@ class PCSkewness(PCPrior):
 
     def distance(self, skewness: TensorVariable) -> Distance:
         sign = pt.where(skewness < 0, -1.0, 1.0)
-        odds = opaque((pt.abs(skewness) / SKEWNESS_FACTOR + 1e-300) ** (2 / 3))
+        odds = opaque((pt.abs(skewness) / SKEWNESS_FACTOR + TINY) ** (2 / 3))
         delta2 = opaque(odds / (1 + odds) / B**2)
         c = opaque(pt.sqrt(pt.maximum(1 - delta2, 1e-16)))
         ratio, ratio_slope, bend = (

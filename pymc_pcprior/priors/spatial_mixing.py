@@ -41,6 +41,8 @@ class PCSpatialMixing(PCPrior):
         In place of ``theta``: ``P(phi > threshold) = tail_prob``.
     W : array_like or sparse matrix
         The adjacency matrix. It may have islands and several components.
+    calibration : {"exact", "inla"}, default "exact"
+        R-INLA finds the rate before it ends the support, so its ``tail_prob`` is only nominal.
     """
 
     parameter = "phi"
@@ -48,7 +50,10 @@ class PCSpatialMixing(PCPrior):
     default = {"threshold": 0.5, "tail_prob": 1 / 3}
     solver_steps = 25
 
-    def configure(self, *, W: Any = None) -> None:
+    def configure(self, *, W: Any = None, calibration: str = "exact") -> None:
+        if calibration not in ("exact", "inla"):
+            raise ValueError(f"calibration must be 'exact' or 'inla', got {calibration!r}.")
+        self.calibrate_truncated = calibration == "exact"
         variances = icar_structure(W).variances
         nodes, weights = _compressed(variances[variances > 0])
         self._excess, self._weights = (

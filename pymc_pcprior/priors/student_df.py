@@ -1,6 +1,7 @@
 """The PC prior for the degrees of freedom of a Student t."""
 
 import numpy as np
+import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
 from pymc_pcprior._typing import Floats
@@ -29,7 +30,7 @@ class PCStudentDF(PCPrior):
     Parameters
     ----------
     theta : tensor_like of float, optional
-        The rate. The default gives ``P(nu < 15) = 0.5``.
+        The rate. The default gives ``P(nu < 3) = 0.1``.
     threshold, tail_prob : array_like of float, optional
         In place of ``theta``: ``P(nu < threshold) = tail_prob``.
     standardized : bool, default False
@@ -47,9 +48,9 @@ class PCStudentDF(PCPrior):
     parameter = "nu"
     support = (2.0, np.inf)
     base = np.inf
-    default = {"threshold": 15.0, "tail_prob": 0.5}
+    default = {"threshold": 3.0, "tail_prob": 0.1}
     max_distance = np.inf
-    sampling_cap = 1e8
+    capped = True
     solver_steps = 12
 
     def configure(self, *, standardized: bool = False) -> None:
@@ -59,7 +60,8 @@ class PCStudentDF(PCPrior):
         return student_distance(nu, self.standardized)
 
     def start(self, theta: TensorVariable) -> TensorVariable:
-        return 2 + 2 * theta  # Near the median, with no solver to compile.
+        # Near the median, with no solver to compile.
+        return pt.minimum(2 + 2 * theta, self.sampling_cap / 2)
 
     def derived(self, nu: TensorVariable) -> dict[str, TensorVariable]:
         return {"1/{}": 1 / nu}

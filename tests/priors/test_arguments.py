@@ -70,7 +70,7 @@ def test_theta_may_be_a_list_of_tensors():
 def test_defaults():
     assert pcp.PCSkewShape.frozen().theta == 0.5
     for standardized in (False, True):
-        assert pcp.PCStudentDF.frozen(standardized=standardized).median() == pytest.approx(15)
+        assert pcp.PCStudentDF.frozen(standardized=standardized).cdf(3) == pytest.approx(0.1)
 
 
 @pytest.mark.parametrize("convert", [list, pd.Series, np.float32, np.int8])

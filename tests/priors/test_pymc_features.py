@@ -183,7 +183,7 @@ def test_map_and_advi_match_quadrature():
 
 def test_printing_and_pickling(both_priors):
     assert "alpha ~ PCSkewShape(0.5)" in both_priors.str_repr()
-    assert r"\operatorname{PCStudentDF}(5.11)" in both_priors.str_repr("latex")
+    assert r"\operatorname{PCStudentDF}(2.03)" in both_priors.str_repr("latex")
     point = {"alpha_asinh__": 1.0, "nu_cappedlog__": 2.0}
     copy = cloudpickle.loads(cloudpickle.dumps(both_priors))
     assert copy.compile_logp(mode=PYTHON)(point) == both_priors.compile_logp(mode=PYTHON)(point)
