@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from pymc_pcprior._distribution.univariate import Univariate
 from pymc_pcprior._pytensor.numpy_function import as_numbers, numpy_function
 from pymc_pcprior._typing import Floats
 
@@ -24,7 +25,7 @@ def compiled(family: Law, method: str, n_inputs: int, **keywords: Any) -> Callab
     return numpy_function(partial(getattr(family, method), **keywords), n_inputs)
 
 
-class FrozenLaw:
+class FrozenLaw(Univariate):
     """A prior with the interface of a frozen ``scipy.stats`` distribution.
 
     Make one with a prior's ``frozen`` method. It evaluates the graphs that PyMC uses, and
@@ -34,6 +35,7 @@ class FrozenLaw:
     def __init__(self, family: Law, params: dict[str, Any]) -> None:
         self.family = family
         self.params = {name: as_numbers(name, value) for name, value in params.items()}
+        self._shape = np.broadcast_shapes(*map(np.shape, self.params.values()))
 
     def __repr__(self) -> str:
         arguments = [
@@ -54,54 +56,11 @@ class FrozenLaw:
         """The log-density."""
         return self._evaluate("log_density_anywhere", x)
 
-    def pdf(self, x: ArrayLike) -> Floats:
-        """The density."""
-        return np.exp(self.logpdf(x))
-
-    def logcdf(self, x: ArrayLike) -> Floats:
-        """The log-probability of a value below ``x``."""
-        return self._evaluate("log_tail_anywhere", x, upper=False)
-
-    def cdf(self, x: ArrayLike) -> Floats:
-        """The probability of a value below ``x``."""
-        return np.exp(self.logcdf(x))
-
-    def logsf(self, x: ArrayLike) -> Floats:
-        """The log-probability of a value above ``x``."""
-        return self._evaluate("log_tail_anywhere", x, upper=True)
-
-    def sf(self, x: ArrayLike) -> Floats:
-        """The probability of a value above ``x``."""
-        return np.exp(self.logsf(x))
-
-    def ppf(self, q: ArrayLike) -> Floats:
-        """The point with probability ``q`` below it; NaN if ``q`` is not a probability."""
-        return self._quantile(np.asarray(q, float), 1 - np.asarray(q, float))
-
-    def isf(self, q: ArrayLike) -> Floats:
-        """The point with probability ``q`` above it; NaN if ``q`` is not a probability."""
-        return self._quantile(1 - np.asarray(q, float), np.asarray(q, float))
+    def _log_tail(self, x: ArrayLike, upper: bool) -> Floats:
+        return self._evaluate("log_tail_anywhere", x, upper=upper)
 
     def _quantile(self, below: Floats, above: Floats) -> Floats:
-        valid = (below >= 0) & (above >= 0)
-        return np.where(valid, self._evaluate("quantile", below, above), np.nan)[()]
-
-    def median(self) -> Floats:
-        """The median."""
-        return self.ppf(0.5)
-
-    def interval(self, confidence: ArrayLike) -> tuple[Floats, Floats]:
-        """The equal-tailed interval that holds this much probability."""
-        mass = np.asarray(confidence, float)
-        if not np.all((mass >= 0) & (mass <= 1)):
-            raise ValueError(f"confidence must lie in [0, 1], got {mass}.")
-        return self.ppf((1 - mass) / 2), self.isf((1 - mass) / 2)
-
-    def rvs(self, size: int | tuple[int, ...] | None = None, random_state: Any = None) -> Floats:
-        """Independent draws. ``random_state`` is a seed or a NumPy generator."""
-        shape = np.broadcast_shapes(*map(np.shape, self.params.values()))
-        # With bounds of the parameters' shape, NumPy refuses a size that would share draws.
-        return self.ppf(np.random.default_rng(random_state).uniform(2.0**-54, np.ones(shape), size))
+        return self._evaluate("quantile", below, above)
 
     def plot(self, ax: Axes | None = None, *, mass: float = 0.9, **line: Any) -> Axes:
         """Draw the density over the ``mass`` of the prior that has the least extreme values.
