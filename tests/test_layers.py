@@ -5,14 +5,14 @@ import pymc_pcprior
 
 LAYERS = [
     "_typing",
-    "_arviz _diagnostics _inputs _newton _normal_series _progress _threads",
+    "_arviz _diagnostics _inputs _newton _normal_series _progress _student_series _threads",
     "_numba _pytensor",
     "_latent_gaussian _special",
     "_distribution",
     "likelihoods",
     "priors",
     "summaries",
-    "_fit _optimize effects find_map",
+    "_fit effects find_map",
     "bambi bayes_factors dims probit skew_laplace",
     "__init__ extras sklearn",
 ]

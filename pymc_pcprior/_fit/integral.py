@@ -1,0 +1,214 @@
+"""The posterior of the hyperparameters on a grid, its numerical error, and how to reduce that."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cached_property, reduce
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy.interpolate import make_interp_spline
+
+from pymc_pcprior._fit.axis import Cells, Prior
+from pymc_pcprior._fit.marginal import MarginalPosterior
+from pymc_pcprior._typing import Floats
+
+if TYPE_CHECKING:
+    from pymc_pcprior._fit.grid import Grid, Point
+
+_MAX_KNOTS, _MAX_NODES = 200, 3000
+#: The fits must resolve the posterior: an interval may hold this much of it, and span this many sds.
+_MAX_INTERVAL_MASS, _MAX_STEP = 0.3, 1.3
+
+
+def spline_basis(knots: Floats, points: Floats, degree: int) -> Floats:
+    """The matrix that interpolates from knots to points. It is constant beyond the last knots."""
+    spline = make_interp_spline(knots, np.eye(knots.size), degree, check_finite=False)
+    return spline(points.clip(knots[0], knots[-1]))
+
+
+def _along_axes(matrices: Sequence[Floats], table: Floats) -> Floats:
+    """Multiply each axis of a table by its own matrix."""
+    return reduce(lambda result, matrix: np.tensordot(result, matrix, (0, 1)), matrices, table)
+
+
+def _margin(table: Floats, k: int) -> Floats:
+    return table.sum(tuple(axis for axis in range(table.ndim) if axis != k))
+
+
+class Integral:
+    """The posterior of the hyperparameters on a grid as it stands, and where to refine that.
+
+    Attributes
+    ----------
+    log_evidence, error : float
+        The log of the integral, and a bound on its numerical error at about 95% confidence.
+    node_masses : array
+        The posterior mass around each node.
+    """
+
+    def __init__(self, grid: Grid[Any], priors: Sequence[Prior], cells: list[Cells]) -> None:
+        self.grid, self.priors, self._cells = grid, priors, cells
+        self._values = grid.log_evidences()
+        self._is_base = np.reshape([p == grid.base for p in grid.points], self._values.shape)
+        self._top = self._values.max()
+        # Compressed, because a spline through values that fall by millions would ring.
+        self._compressed = np.arcsinh((self._values - self._top) / 50)
+
+        self._log_prior = reduce(np.add.outer, [own.log_prior for own in cells])
+        self._quintic = self._bases(5)
+        self._log_likelihood = self._expanded(_along_axes(self._quintic, self._compressed))
+        heights = self._log_prior + self._log_likelihood
+        self._masses = np.exp(heights - heights.max())
+        self._log_total = heights.max() + np.log(self._masses.sum())
+        self._masses /= self._masses.sum()
+        self._offset = self._top - self._values[self._is_base].sum()
+        self.log_evidence = float(self._log_total + self._offset)
+
+        self.node_masses = _along_axes([basis.T for basis in self._bases(1)], self._masses)
+        # A node's share of a Bayes factor is the mass around it, less 1 for the base model.
+        self._shares = self.node_masses - self._is_base
+        self._rough, errors = grid.table(lambda n: n.rough), grid.table(lambda n: n.error)
+        self._noise = np.where(self._rough, 0, errors)
+        self._rough_errors = self._rough * np.abs(self._shares) * np.expm1(errors.clip(0, 600))
+
+    def _bases(self, degree: int) -> list[Floats]:
+        pairs = zip(self.grid.knots, self._cells, strict=True)
+        return [spline_basis(knots, cells.points, degree) for knots, cells in pairs]
+
+    @staticmethod
+    def _expanded(compressed: Floats) -> Floats:
+        return 50 * np.sinh(compressed.clip(-100, 100))
+
+    def _by_interval(self, k: int, table: Floats) -> Floats:
+        """Sums over the cells before axis ``k``'s first knot, in each interval, and after the last."""
+        knots = self.grid.knots[k]
+        intervals = knots.searchsorted(self._cells[k].points)
+        return np.bincount(intervals, _margin(table, k), knots.size + 1).astype(float)
+
+    @cached_property
+    def _interpolation_errors(self) -> list[Floats]:
+        """For each axis and interval: how much a cubic spline would change the integral."""
+        errors = []
+        for k, cubic in enumerate(self._bases(3)):
+            bases = [*self._quintic[:k], cubic, *self._quintic[k + 1 :]]
+            other = self._expanded(_along_axes(bases, self._compressed))
+            highest = self._log_prior + np.maximum(other, self._log_likelihood) - self._log_total
+            change = -np.expm1(-np.abs(other - self._log_likelihood))
+            errors.append(self._by_interval(k, np.exp(highest.clip(-200, 0)) * change))
+            # Beyond the ends the evidence is held constant, though it may still be changing.
+            beyond = self._by_interval(k, self._masses)
+            for end, inner in [(0, 1), (-1, -2)]:
+                step = np.abs(self._values.take(end, k) - self._values.take(inner, k)).clip(0, 1)
+                weights = self.node_masses.take(end, k) + 1e-300
+                errors[k][end] = beyond[end] * np.average(step, weights=weights)
+        return errors
+
+    @cached_property
+    def sampling_error(self) -> float:
+        """The standard error that the fits' own Monte Carlo errors leave in the log evidence."""
+        independent, shared = 0.0, 0.0
+        for point, share in zip(self.grid.points, self._shares.ravel(), strict=True):
+            node = self.grid.nodes[point]
+            if node.shared_errors is not None:
+                shared = shared + share * node.shared_errors
+            elif not node.rough:
+                independent += (share * node.error) ** 2
+        return float(np.sqrt(independent + np.sum(np.square(shared))))
+
+    @property
+    def error(self) -> float:
+        bias = (self.node_masses * self.grid.table(lambda n: n.bias)).sum()
+        numerical = sum(errors.sum() for errors in self._interpolation_errors)
+        numerical += sum(cells.error for cells in self._cells) + self._rough_errors.sum()
+        # 2.4 standard errors make a 95% bound if they rest on only eight replicates.
+        return float(2.4 * self.sampling_error + numerical + bias)
+
+    def wanted_knots(self) -> list[Floats]:
+        """For each axis, the knots that would resolve the posterior better."""
+        grid, wanted = self.grid, []
+        for k, (axis, knots) in enumerate(zip(grid.axes, grid.knots, strict=True)):
+            masses = self._by_interval(k, self._masses)
+            # No spline is better than the noise of the six knots around it.
+            noise = _margin(self._noise * self.node_masses, k) / (
+                _margin(self.node_masses, k) + 1e-300
+            )
+            floor = grid.tolerance / 12 + np.convolve(noise, np.ones(6))[2:-2] * masses / 3
+            needed = self._interpolation_errors[k] > floor
+            steps, margin = np.diff(knots), _margin(self._masses, k)
+            sd = np.sqrt(np.cov(self._cells[k].points, aweights=margin, ddof=0))
+            wide = (steps > _MAX_STEP * sd) & (masses[1:-1] > grid.tolerance)
+            needed[1:-1] |= wide | (masses[1:-1] > _MAX_INTERVAL_MASS)
+            needed[[0, -1]] &= np.abs(knots[[0, -1]]) < axis.settled
+            before, after = knots[0] - max(steps[0], 0.75), knots[-1] + max(steps[-1], 0.75)
+            has_room = knots.size < _MAX_KNOTS and self._values.size < _MAX_NODES
+            wanted.append(np.r_[before, (knots[:-1] + knots[1:]) / 2, after][needed & has_room])
+        return wanted
+
+    def nodes_to_improve(self) -> dict[Point, float]:
+        """The rough nodes that matter or else the noisiest ones, with their shares."""
+        tolerance, shares = self.grid.tolerance, np.abs(self._shares)
+        chosen = self._rough & ((self._rough_errors > tolerance / 30) | self._is_base)
+        if not chosen.any():
+            in_evidence = self._noise * shares * (self.sampling_error > tolerance)
+            in_quantiles = self._noise * np.sqrt(self.node_masses)
+            chosen = in_evidence > max(in_evidence.max() / 3, tolerance / 8)
+            chosen |= in_quantiles > max(in_quantiles.max() / 3, 1.5 * tolerance)
+            chosen &= self.grid.table(lambda n: n.improvable)
+        points = self.grid.points
+        return {points[i]: float(shares.flat[i]) for i in np.flatnonzero(chosen)}
+
+    def mixture(self) -> tuple[list[Point], Floats]:
+        """The accurate nodes, with weights under which their fits average to the posterior."""
+        # The weights of the spline, as linear ones would widen the mixture.
+        weights = _along_axes([basis.T for basis in self._quintic], self._masses)
+        kept = np.flatnonzero(~self._rough & (weights > 0))
+        points = self.grid.points
+        return [points[i] for i in kept], weights.flat[kept] / weights.flat[kept].sum()
+
+    def marginal(self, k: int = 0) -> MarginalPosterior:
+        """The marginal posterior of one hyperparameter."""
+        cells = self._cells[k]
+        others = [own.log_prior if j != k else 0 * own.points for j, own in enumerate(self._cells)]
+        heights = np.moveaxis(reduce(np.add.outer, others) + self._log_likelihood, k, 0)
+        log_ratios = np.logaddexp.reduce(heights.reshape(cells.points.size, -1), 1)
+        return MarginalPosterior(
+            self.grid.axes[k], self.priors[k], cells, log_ratios - self._log_total
+        )
+
+    def interval_masses(self) -> Floats:
+        """The mass between adjacent knots of the first axis. The outer two include their tails."""
+        masses = self._by_interval(0, self._masses)
+        masses[[1, -2]] += masses[[0, -1]]
+        return masses[1:-1]
+
+    def draw(self, interval: int, count: int, rng: np.random.Generator) -> Floats:
+        """Coordinates in rows, given that the first lies in this one of :meth:`interval_masses`."""
+        start, stop = np.r_[0, self._cells[0].points.searchsorted(self.grid.knots[0][1:-1]), None][
+            interval : interval + 2
+        ]
+        masses = self._masses[start:stop]
+        levels = masses.ravel().cumsum()
+        first, *rest = np.unravel_index(
+            levels.searchsorted(rng.uniform(0, levels[-1], count)), masses.shape
+        )
+        pairs = zip(self._cells, [start + first, *rest], strict=True)
+        return np.column_stack([rng.uniform(own.edges[i], own.edges[i + 1]) for own, i in pairs])
+
+    def log_likelihood(self, coordinates: Floats) -> Floats:
+        """The spline of the nodes' log evidence, at points in rows."""
+        return (
+            self._expanded(interpolate(self.grid.knots, self._compressed, coordinates, 5))
+            + self._top
+        )
+
+
+def interpolate(knots: Sequence[Floats], table: Floats, coordinates: Floats, degree: int) -> Floats:
+    """A product spline through a table whose first axes are the grid's, at points in rows."""
+    first, *rest = (
+        spline_basis(own, u, degree) for own, u in zip(knots, coordinates.T, strict=True)
+    )
+    result = np.tensordot(first, table, 1)
+    for basis in rest:
+        result = np.einsum("pk,pk...->p...", basis, result)
+    return result
