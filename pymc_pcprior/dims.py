@@ -3,6 +3,7 @@
 from functools import cache
 from typing import Any
 
+import numpy as np
 from pymc.dims.distributions.core import DimDistribution
 from pymc.dims.distributions.transforms import DimTransform
 from pymc.logprob.transforms import Transform
@@ -13,6 +14,7 @@ from pytensor.xtensor.type import XTensorVariable
 import pymc_pcprior as pcp
 from pymc_pcprior._distribution.law import Law
 from pymc_pcprior._distribution.random_variable import LawRV
+from pymc_pcprior.likelihoods.arguments import binary_outcome
 
 _MODEL_KEYWORDS = {
     "default_transform",
@@ -40,6 +42,15 @@ class _ElementwiseTransform(DimTransform):
         return as_xtensor(self.transform.log_jac_det(value.values), dims=value.dims)
 
 
+def _binary_outcome(observed: Any, name: str) -> XTensorVariable:
+    if not hasattr(observed, "dims"):
+        return observed  # PyMC explains that dims are needed.
+    codes = binary_outcome(observed.values, name)
+    if np.ma.is_masked(codes):
+        raise ValueError(f"{name} has missing values, which pymc.dims cannot impute.")
+    return as_xtensor(codes, dims=observed.dims)
+
+
 class DimLaw(DimDistribution):
     """Base class of a distribution in a ``pymc.dims`` model. A subclass names its ``law``."""
 
@@ -50,6 +61,8 @@ class DimLaw(DimDistribution):
         family, params = cls.law.parse(*args, **kwargs)
         if own.get("observed") is None and family.transform is not None:
             own.setdefault("default_transform", _ElementwiseTransform(family.transform))
+        if own.get("observed") is not None and family.dtype == "int64":
+            own["observed"] = _binary_outcome(own["observed"], name)
         return super().__new__(cls, name, _resolved=(family, params), **own)
 
     @classmethod

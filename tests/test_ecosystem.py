@@ -9,7 +9,7 @@ import pytest
 from scipy import stats
 
 import pymc_pcprior as pcp
-from tests.helpers import assert_follows, sample
+from tests.helpers import PYTHON, assert_follows, evaluate, sample
 
 OPTIONS = {
     "draws": 400,
@@ -56,6 +56,47 @@ def test_bambi_takes_the_priors(data):
     assert_follows(
         pm.draw(model.backend.model["nu"], 1000, random_seed=1), pcp.PCStudentDF.frozen(3).cdf, 0.06
     )
+
+
+def test_bambi_keeps_a_priors_options(data):
+    import bambi as bmb
+
+    from pymc_pcprior.bambi import prior
+
+    statement = {"threshold": 1, "tail_prob": 0.1, "input_dim": 1}
+    model = bmb.Model("y ~ x", data, priors={"x": prior(pcp.PCLengthScale, **statement)})
+    model.build()
+    logp = evaluate(lambda: pm.logp(model.backend.model["x"], 2.0))
+    assert logp == pytest.approx(pcp.PCLengthScale.frozen(**statement).logpdf(2))
+
+
+def test_bambi_weights_multiply_the_log_density(data):
+    import bambi as bmb
+
+    from pymc_pcprior.bambi import skew_normal_family
+
+    data = data.assign(w=np.arange(len(data)) % 3 + 0.5)
+    model = bmb.Model("weighted(y, w) ~ 1", data, family=skew_normal_family())
+    model.build()
+    built, unit = model.backend.model, stats.skewnorm(2)
+    point = {"Intercept": 1000 + 90 * unit.mean(), "sigma_log__": np.log(90 * unit.std())}
+    logp = built.compile_logp(built.observed_RVs, mode=PYTHON)(
+        point | {"alpha_asinh__": np.arcsinh(2)}
+    )
+    assert logp == pytest.approx(data["w"] @ stats.skewnorm(2, 1000, 90).logpdf(data["y"]))
+
+
+@pytest.mark.parametrize("response", ["y", "weighted(y, y)"])
+@pytest.mark.parametrize("other", [pcp.PCSkewness, pcp.PCStudentDF, pcp.PCGammaShape])
+def test_bambi_refuses_a_prior_for_another_parameter(data, response, other):
+    import bambi as bmb
+
+    from pymc_pcprior.bambi import prior, skew_normal_family
+
+    priors = {"alpha": prior(other, theta=1)}
+    model = bmb.Model(f"{response} ~ x", data, family=skew_normal_family(), priors=priors)
+    with pytest.raises(ValueError, match=r"another parameter.*Use PCSkewShape"):
+        model.build()
 
 
 @pytest.mark.parametrize("xdist", [False, True])

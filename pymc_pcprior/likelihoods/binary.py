@@ -3,28 +3,16 @@
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 import pytensor.tensor as pt
 from pymc.distributions.dist_math import check_parameters
-from pytensor.graph import Variable
 from pytensor.tensor import TensorVariable
 
 from pymc_pcprior._distribution.law import Law
-from pymc_pcprior._inputs.columns import binary_column
 from pymc_pcprior._pytensor.elementary import as_float64, polynomial
-from pymc_pcprior._pytensor.numpy_function import as_parameter
 from pymc_pcprior._pytensor.opaque import opaque
 from pymc_pcprior._special import skew_normal, student_t
 from pymc_pcprior._special.normal import log_ndtr
-
-
-def _coded(observed: Any, name: str) -> Any:
-    """Code outcomes as 0 and 1. Missing ones are masked, so that PyMC imputes them."""
-    missing = np.ma.getmask(observed) | pd.isna(np.asarray(observed))
-    codes = np.zeros(missing.shape, dtype=np.int64)
-    present = pd.Series(np.asarray(observed)[~missing], index=np.flatnonzero(~missing))
-    codes[~missing] = binary_column(present, name).codes
-    return np.ma.masked_array(codes, missing) if missing.any() else codes
+from pymc_pcprior.likelihoods.arguments import binary_outcome, parameter
 
 
 class BinaryLaw(Law):
@@ -35,9 +23,8 @@ class BinaryLaw(Law):
     transform = None
 
     def __new__(cls, name: str, *args: Any, observed: Any = None, **kwargs: Any) -> TensorVariable:
-        # PyMC would silently truncate 0.5 to 0, and give -1 no probability.
-        if observed is not None and not isinstance(observed, Variable):
-            observed = _coded(observed, name)
+        if observed is not None:
+            observed = binary_outcome(observed, name)
         return super().__new__(cls, name, *args, observed=observed, **kwargs)
 
     def log_link(self, sign: Any, eta: TensorVariable, *shape: TensorVariable) -> TensorVariable:
@@ -81,7 +68,7 @@ class Probit(BinaryLaw):
 
     @classmethod
     def resolve(cls, eta: Any) -> tuple[Self, dict[str, Any]]:
-        return cls.family(), {"eta": as_parameter("eta", eta)}
+        return cls.family(), {"eta": parameter("eta", eta)}
 
     def log_link(self, sign: Any, eta: TensorVariable) -> TensorVariable:
         return log_ndtr(sign * eta)
@@ -105,8 +92,8 @@ class SkewProbit(BinaryLaw):
     @classmethod
     def resolve(cls, eta: Any, alpha: Any) -> tuple[Self, dict[str, Any]]:
         return cls.family(), {
-            "eta": as_parameter("eta", eta),
-            "alpha": as_parameter("alpha", alpha),
+            "eta": parameter("eta", eta),
+            "alpha": parameter("alpha", alpha),
         }
 
     def log_link(self, sign: Any, eta: TensorVariable, alpha: TensorVariable) -> TensorVariable:
@@ -136,8 +123,8 @@ class Robit(BinaryLaw):
     @classmethod
     def resolve(cls, eta: Any, nu: Any) -> tuple[Self, dict[str, Any]]:
         return cls.family(), {
-            "eta": as_parameter("eta", eta),
-            "nu": as_parameter("nu", nu, lower=0),
+            "eta": parameter("eta", eta),
+            "nu": parameter("nu", nu, lower=0),
         }
 
     def log_link(self, sign: Any, eta: TensorVariable, nu: TensorVariable) -> TensorVariable:

@@ -9,10 +9,10 @@ from pytensor.graph import Variable
 from pytensor.tensor import TensorVariable
 
 from pymc_pcprior._distribution.law import Law
-from pymc_pcprior._pytensor.numpy_function import as_parameter
 from pymc_pcprior._pytensor.opaque import opaque
 from pymc_pcprior._pytensor.random import standard_normal
 from pymc_pcprior._special import skew_normal as standard
+from pymc_pcprior.likelihoods.arguments import parameter
 
 
 class SkewNormal(Law):
@@ -73,7 +73,7 @@ class SkewNormal(Law):
         if sigma is not None and tau is not None:
             raise ValueError("Give sigma or tau, but not both.")
         if tau is not None:
-            sigma = as_parameter("tau", tau, lower=0) ** -0.5
+            sigma = parameter("tau", tau, lower=0) ** -0.5
         limit = standard.MAX_SKEWNESS
         # The name, the value given, the default and the bounds.
         rows = [
@@ -84,7 +84,7 @@ class SkewNormal(Law):
             else ("skewness", skewness, 0.0, -limit, limit),
         ]
         params = {
-            name: as_parameter(name, default if value is None else value, lower, upper)
+            name: parameter(name, default if value is None else value, lower, upper)
             for name, value, default, lower, upper in rows
         }
         return cls.family(centred=centred, by_skewness=skewness is not None), params
