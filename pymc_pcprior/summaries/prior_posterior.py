@@ -10,10 +10,15 @@ import pymc as pm
 from numpy.typing import NDArray
 from pytensor.compile.mode import Mode
 
-from pymc_pcprior._distribution.frozen import FrozenLaw
-from pymc_pcprior._distribution.law import Law
+from pymc_pcprior.summaries.draws import pymc_model
 from pymc_pcprior.summaries.panel import draw_panel, new_axes
-from pymc_pcprior.summaries.variables import element_labels, find_priors, posterior_of
+from pymc_pcprior.summaries.variables import (
+    ModelPrior,
+    element_labels,
+    element_positions,
+    find_priors,
+    posterior_of,
+)
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -24,7 +29,7 @@ _HYPERPRIOR_DRAWS = 200
 
 def plot_prior_posterior(
     idata: Any,
-    model: pm.Model | None = None,
+    model: Any = None,
     *,
     var_names: str | Sequence[str] | None = None,
     coords: Mapping[str, Any] | None = None,
@@ -40,7 +45,7 @@ def plot_prior_posterior(
     ----------
     idata : InferenceData or DataTree
         The result of ``pm.sample``.
-    model : Model, optional
+    model : pymc.Model or bambi.Model, optional
         The sampled model. It is optional inside a ``with model:`` block.
     var_names, coords : optional
         The variables, and the labels along their dimensions, to include: at most 60 panels.
@@ -50,8 +55,17 @@ def plot_prior_posterior(
     Returns
     -------
     ndarray of Axes
+        The panels, in the order of the model's variables.
+
+    Examples
+    --------
+    .. code-block:: python
+
+        with model:
+            idata = pm.sample()
+            pcp.plot_prior_posterior(idata, var_names="alpha")
     """
-    priors = find_priors(model)
+    priors = find_priors(pymc_model(model))
     posterior = (
         posterior_of(idata, list(priors) if var_names is None else var_names, coords)
         if priors
@@ -70,40 +84,35 @@ def plot_prior_posterior(
 
     free_axes = iter(axes)
     for name, variable in posterior.items():
-        family, params, bounds = priors[str(name)]
-        whole = idata.posterior[name].isel(chain=0, draw=0, drop=True)
-        chosen = {dim: variable[dim] for dim in whole.dims}
+        prior, whole = priors[str(name)], idata.posterior[name]
         drawn = pm.draw(
-            [*params, *bounds], _HYPERPRIOR_DRAWS, random_seed=0, mode=Mode("py", "fast_compile")
+            [*prior.params, *prior.bounds],
+            _HYPERPRIOR_DRAWS,
+            random_seed=0,
+            mode=Mode("py", "fast_compile"),
         )
         # Axes: element, setting (parameters, then bounds), draw from the hyperprior.
-        position = (
-            whole.copy(data=np.arange(whole.size).reshape(whole.shape)).sel(chosen).values.ravel()
-        )
+        position, shape = element_positions(whole, variable), whole.shape[2:]
         settings = np.array(
-            [[np.broadcast_to(one, whole.shape).flat[position] for one in many] for many in drawn]
+            [[np.broadcast_to(one, shape).flat[position] for one in many] for many in drawn]
         ).transpose(2, 0, 1)
         draws = variable.values.reshape(position.size, -1)
         for label, values, setting in zip(
             element_labels(str(name), variable), draws, settings, strict=True
         ):
-            _draw_element(
-                next(free_axes), family, label, np.sort(values), np.unique(setting, axis=1)
-            )
+            distinct = np.unique(setting, axis=1)[..., None]
+            _draw_element(next(free_axes), prior, label, np.sort(values), distinct)
     axes[0].legend(frameon=False)
     return axes
 
 
-def _draw_element(ax: Axes, family: Law, label: str, draws: Any, setting: Any) -> None:
-    *params, lower, upper = setting[..., None]
-    prior = FrozenLaw(family, {str(i): param for i, param in enumerate(params)})
-    below, mass = prior.cdf(lower), prior.cdf(upper) - prior.cdf(lower)
-    bulk = np.median(prior.ppf(below + mass * [0.1, 0.9]), axis=0)
+def _draw_element(ax: Axes, prior: ModelPrior, label: str, draws: Any, setting: Any) -> None:
+    bulk = np.median(prior.ppf([0.1, 0.9], setting), axis=0)
     draw_panel(
         ax,
-        family,
+        prior.family,
         label,
-        prior_cdf=lambda x: np.clip((prior.cdf(x) - below) / mass, 0, 1).mean(0),
+        prior_cdf=lambda x: prior.cdf(x, setting).mean(0),
         posterior_cdf=lambda x: np.searchsorted(draws, x, side="right") / draws.size,
         span=[*bulk, *np.quantile(draws, [0.002, 0.998])],
         bins=70,

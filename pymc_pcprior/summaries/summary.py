@@ -1,80 +1,125 @@
 """A posterior summary that makes sense under heavy-tailed priors."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pymc as pm
-import pytensor.tensor as pt
 import xarray as xr
 
-from pymc_pcprior._distribution.law import Law
-from pymc_pcprior._pytensor.numpy_function import numpy_function
-from pymc_pcprior.summaries.variables import element_labels, find_priors, posterior_of
+from pymc_pcprior.priors.jeffreys import JeffreysSkewShape
+from pymc_pcprior.priors.negative_binomial import PCNegBinomialAlpha
+from pymc_pcprior.priors.skew_shape import PCSkewShape
+from pymc_pcprior.priors.student_df import PCStudentDF
+from pymc_pcprior.summaries.draws import Draws
+from pymc_pcprior.summaries.heavy_tails import PILES_UP, wants_heavier_tails
+from pymc_pcprior.summaries.skewness import skewness_draws
+from pymc_pcprior.summaries.variables import element_labels, element_positions, posterior_of
+
+_HUGE = 1e150
 
 
 def summary(
     idata: Any,
-    model: pm.Model | None = None,
+    model: Any = None,
     *,
     var_names: str | Sequence[str] | None = None,
     coords: Mapping[str, Any] | None = None,
     prob: float = 0.95,
 ) -> pd.DataFrame:
-    """Medians, equal-tailed intervals and ArviZ's rank-based diagnostics.
+    r"""Summarise draws by medians, equal-tailed intervals and rank-based diagnostics.
 
     There are no means or standard deviations, because under these priors a shape or a number of
-    degrees of freedom often has none. A shape gets extra rows for delta and the skewness, and
-    degrees of freedom one for their reciprocal. If degrees of freedom pile up at 2, a ``note``
-    column and a warning say so.
+    degrees of freedom often has none. Given the model, the table has extra rows:
+
+    - for a shape, :math:`\delta = \alpha / \sqrt{1 + \alpha^2}`, and the skewness of the
+      skew-normal, skew-t or skew-probit link whose shape it is. A skew-t's skewness counts as
+      infinite where :math:`\nu \le 3`;
+    - for degrees of freedom and the negative binomial's ``alpha``, the reciprocal.
 
     Parameters
     ----------
     idata : InferenceData or DataTree
         The result of ``pm.sample``.
-    model : Model, optional
-        The sampled model, or by default the current one. The extra rows and the note need it.
+    model : pymc.Model or bambi.Model, optional
+        The sampled model, or by default the current one.
     var_names, coords : optional
         The variables, and the labels along their dimensions, to include.
     prob : float, default 0.95
         The mass of the intervals.
+
+    Returns
+    -------
+    DataFrame
+        A row for each scalar, with the median, the interval, the median's Monte Carlo error, and
+        the effective sample sizes and R-hat of [1]_. Draws from :func:`fit_skew_laplace` have no
+        R-hat. A ``note`` column and a warning appear if that approximation failed its check, or if
+        the likelihood wants degrees of freedom below 2, where their prior ends.
+
+    Examples
+    --------
+    .. code-block:: python
+
+        with model:
+            idata = pm.sample()
+        pcp.summary(idata, model, var_names=["alpha", "nu"], prob=0.9)
+
+    References
+    ----------
+    .. [1] Vehtari, A., Gelman, A., Simpson, D., Carpenter, B. and Bürkner, P.-C. (2021).
+       Rank-normalization, folding, and localization: an improved R-hat for assessing convergence
+       of MCMC. Bayesian Analysis, 16(2), 667-718.
     """
     if not 0 < prob < 1:
         raise ValueError(f"prob must lie in (0, 1), got {prob}.")
-    model = model or pm.Model.get_context(error_if_none=False)
-    priors = {} if model is None else find_priors(model)
+    posterior = posterior_of(idata, var_names, coords)
+    model = pm.Model.get_context(error_if_none=False) if model is None else model
+    draws = None if model is None else Draws(idata, model)
     tables = []
-    for name, variable in posterior_of(idata, var_names, coords).items():
-        table = _table(str(name), variable, prob)
-        tables.append(table)
-        if name in priors:
-            family = priors[str(name)].family
-            table["note"] = [
-                family.remark(draws) for draws in variable.values.reshape(len(table), -1)
-            ]
-            for label, note in table["note"][table["note"] != ""].items():
-                warnings.warn(f"{label} {note}.", stacklevel=2)
-            for template, derived in _derived(family, variable).items():
-                tables.append(_table(template.format(name), derived, prob))
+    notes: dict[str, str] = {}
+    for name, variable in posterior.items():
+        tables.append(table := _table(str(name), variable, prob))
+        if draws is None or name not in draws.priors:
+            continue
+        positions = element_positions(idata.posterior[name], variable)
+        for label, derived in _derived(draws, str(name), variable, positions):
+            tables.append(_table(label, derived, prob))
+        if isinstance(draws.priors[str(name)].family, PCStudentDF):
+            piled = wants_heavier_tails(draws, str(name), positions)
+            notes |= dict.fromkeys(table.index[piled], PILES_UP)
+    for label, note in notes.items():
+        warnings.warn(f"{label} {note}.", stacklevel=2)
+
     result = pd.concat(tables)
-    notes = result.pop("note").fillna("") if "note" in result else pd.Series()
-    return result.assign(note=notes) if (notes != "").any() else result
+    if "pareto_k" in idata.posterior.attrs:  # Independent draws agree, however wrong they are.
+        result["r_hat"] = np.nan
+    if misfit := idata.posterior.attrs.get("misfit"):
+        warnings.warn(f"The approximation is poor: {misfit}. Use pm.sample.", stacklevel=2)
+        notes = dict.fromkeys(result.index, "poor approximation")
+    return result.assign(note=[notes.get(row, "") for row in result.index]) if notes else result
 
 
-def _derived(family: Law, variable: xr.DataArray) -> dict[str, xr.DataArray]:
-    def draws(template: str) -> xr.DataArray:
-        function = numpy_function(lambda x: family.derived(x)[template], 1)
-        return variable.copy(data=function(variable.values))
-
-    return {template: draws(template) for template in family.derived(pt.dvector())}
+def _derived(
+    draws: Draws, name: str, variable: xr.DataArray, positions: np.ndarray
+) -> Iterator[tuple[str, xr.DataArray]]:
+    """The labels and draws of the quantities that are reported beside a variable."""
+    family = draws.priors[name].family
+    if isinstance(family, PCStudentDF | PCNegBinomialAlpha):
+        yield f"1/{name}", 1 / variable
+    if isinstance(family, PCSkewShape | JeffreysSkewShape):
+        yield f"delta({name})", variable / np.hypot(1, variable)
+        if (skewness := skewness_draws(draws, name)) is not None:
+            chosen = skewness[:, positions].T.reshape(variable.shape)
+            yield f"skewness({name})", variable.copy(data=chosen)
 
 
 def _table(name: str, variable: xr.DataArray, prob: float) -> pd.DataFrame:
     import arviz as az  # PyMC 6 does not import it, and it takes a second or two.
 
-    draws = variable.values.astype(float)
+    # NumPy cannot interpolate between infinite draws, which a skewness can have.
+    draws = variable.values.astype(float).clip(-_HUGE, _HUGE)
     tail = (1 - prob) / 2
     levels = {"median": 0.5, f"{100 * tail:g}%": tail, f"{100 * (1 - tail):g}%": 1 - tail}
     columns = dict(
@@ -96,7 +141,8 @@ def _table(name: str, variable: xr.DataArray, prob: float) -> pd.DataFrame:
             "r_hat": az.rhat(dataset),
         }
     columns |= {key: value["x"].values for key, value in diagnostics.items()}
-    return pd.DataFrame(
+    table = pd.DataFrame(
         {key: np.ravel(value) for key, value in columns.items()},
         index=list(element_labels(name, variable)),
     )
+    return table.mask(table.abs() > _HUGE / 1e10, np.copysign(np.inf, table))

@@ -8,34 +8,76 @@ import pymc as pm
 import pytensor.tensor as pt
 import xarray as xr
 from pymc.util import is_transformed_name
-from pytensor.graph import Variable
+from pytensor.graph import Apply, Op, Variable
 
+from pymc_pcprior._distribution.frozen import FrozenLaw
 from pymc_pcprior._distribution.law import Law
-from pymc_pcprior._inputs.model import as_model
+from pymc_pcprior._typing import Floats
 
 
 class ModelPrior(NamedTuple):
-    """A variable's law, with parameters and truncation bounds that have the variable's shape."""
+    """A variable's family, with parameters and truncation bounds that broadcast to its shape."""
 
     family: Law
     params: list[Variable]
     bounds: list[Variable]
 
+    @property
+    def is_two_sided(self) -> bool:
+        """Whether the base value lies inside the support."""
+        lower, upper = self.family.support
+        return lower < self.family.base < upper
 
-def find_priors(model: pm.Model | None) -> dict[str, ModelPrior]:
+    def frozen(self, *params: Any) -> FrozenLaw:
+        """The untruncated prior at these values of its parameters."""
+        return FrozenLaw(self.family, {str(i): param for i, param in enumerate(params)})
+
+    def cdf(self, x: Any, setting: Sequence[Floats]) -> Floats:
+        """The truncated prior's CDF, where ``setting`` holds the parameters and then the bounds."""
+        *params, lower, upper = setting
+        cdf = self.frozen(*params).cdf
+        return np.clip((cdf(x) - cdf(lower)) / (cdf(upper) - cdf(lower)), 0, 1)
+
+    def ppf(self, q: Any, setting: Sequence[Floats]) -> Floats:
+        """The inverse of :meth:`cdf`."""
+        *params, lower, upper = setting
+        prior = self.frozen(*params)
+        return prior.ppf(prior.cdf(lower) + (prior.cdf(upper) - prior.cdf(lower)) * np.asarray(q))
+
+
+class Distribution(NamedTuple):
+    """The node of a random variable, taken apart."""
+
+    op: Op
+    params: list[Variable]
+    bounds: list[Variable]
+
+
+def distribution_at(node: Apply) -> Distribution | None:
+    """The distribution that a node draws from, truncated or not, if it is a random variable."""
+    op = getattr(node.op, "base_rv_op", getattr(node.op, "core_op", node.op))
+    if getattr(op, "ndims_params", None) is None:
+        return None
+    inputs, bounds = node.inputs, [pt.as_tensor(-np.inf), pt.as_tensor(np.inf)]
+    if hasattr(node.op, "base_rv_op"):
+        inputs, bounds = inputs[:-2], inputs[-2:]
+    # PyTensor's and this package's nodes put the generator first, and some of PyMC's put it last.
+    inputs = [variable for variable in inputs if hasattr(variable.type, "dtype")]
+    return Distribution(op, inputs[len(inputs) - len(op.ndims_params) :], bounds)
+
+
+def find_priors(model: pm.Model) -> dict[str, ModelPrior]:
     """The free variables that have one of this package's priors, truncated or not."""
     found = {}
-    for rv in as_model(model).free_RVs:
+    for rv in model.free_RVs:
         node = rv.owner
         while node.op.__class__.__name__ == "Transpose":  # In `pymc.dims` models.
             node = node.inputs[0].owner
-        op = getattr(node.op, "base_rv_op", getattr(node.op, "core_op", node.op))
+        if (distribution := distribution_at(node)) is None:
+            continue
+        op, params, bounds = distribution
         if not (isinstance(getattr(op, "family", None), Law) and hasattr(op.family, "base")):
             continue
-        inputs, bounds = node.inputs, [pt.as_tensor(-np.inf), pt.as_tensor(np.inf)]
-        if hasattr(node.op, "base_rv_op"):
-            inputs, bounds = inputs[:-2], inputs[-2:]
-        params = inputs[len(inputs) - len(op.ndims_params) :]
         if hasattr(rv, "dims"):
             params = [
                 p.expand_dims([d for d in rv.dims if d not in p.dims]).transpose(*rv.dims).values
@@ -74,3 +116,10 @@ def element_labels(name: str, variable: xr.DataArray) -> Iterator[str]:
     for index in np.ndindex(variable.shape[:-2]):
         inside = ", ".join(str(values[i]) for values, i in zip(labels, index, strict=True))
         yield f"{name}[{inside}]" if index else name
+
+
+def element_positions(whole: xr.DataArray, part: xr.DataArray) -> np.ndarray:
+    """The row-major position in a whole variable of each element of a selection from it."""
+    whole = whole.isel(chain=0, draw=0, drop=True)
+    numbered = whole.copy(data=np.arange(whole.size).reshape(whole.shape))
+    return numbered.sel({dim: part[dim] for dim in whole.dims}).values.ravel()

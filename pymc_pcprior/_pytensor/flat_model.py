@@ -1,0 +1,99 @@
+"""A PyMC model as a function of one vector, for optimisers and integrators."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor
+import pytensor.tensor as pt
+from numpy.typing import NDArray
+from pymc.pytensorf import rewrite_pregrad
+from pytensor.compile.mode import Mode
+from pytensor.graph import Variable, clone_replace
+from pytensor.tensor import TensorVariable
+
+from pymc_pcprior._typing import Floats
+
+#: A log-density and its gradient at a point.
+Density = Callable[[Floats], tuple[float, Floats]]
+
+
+def uncompiled(inputs: Sequence[Variable], outputs: Any) -> Callable[..., Any]:
+    """A function that Python evaluates, for when a compiler would take longer than all calls."""
+    return pytensor.function(
+        list(inputs),
+        outputs,
+        mode=Mode("py", "fast_compile"),
+        on_unused_input="ignore",
+        allow_input_downcast=True,
+    )
+
+
+def as_plain_tensor(variable: Variable) -> TensorVariable:
+    """Drop the names of the dimensions, which a variable has in a ``pymc.dims`` model."""
+    return pt.as_tensor(variable, allow_xtensor_conversion=True)
+
+
+class FlatModel:
+    """A model's free variables, on the scales that samplers use, laid end to end in a vector."""
+
+    def __init__(self, model: pm.Model, point: Mapping[str, NDArray[Any]] | None = None) -> None:
+        self.model = model
+        point = model.initial_point(random_seed=0) if point is None else point
+        values = {rv.name: point[model.rvs_to_values[rv].name] for rv in model.free_RVs}
+        self.shapes = {name: np.shape(value) for name, value in values.items()}
+        self.start = np.concatenate([np.ravel(value) for value in values.values()]).astype(float)
+        ends = np.cumsum([np.size(value) for value in values.values()]).tolist()
+        #: Where each free variable lies in the vector.
+        self.slices = dict(zip(values, map(slice, [0, *ends], ends), strict=False))
+        self.vector = pt.tensor("vector", dtype="float64", shape=self.start.shape)
+
+    def of_vector(self, graphs: Sequence[Variable], vector: Any = None) -> list[Variable]:
+        """Rewrite graphs of the model's value variables as graphs of the vector."""
+        vector = self.vector if vector is None else vector
+        pieces = {}
+        for name, where in self.slices.items():
+            value = self.model.rvs_to_values[self.model[name]]
+            piece = vector[where].reshape(self.shapes[name]).astype(value.dtype)
+            pieces[value] = value.type.filter_variable(piece)
+        return clone_replace(list(graphs), pieces, rebuild_strict=False)
+
+    def point(self, vector: Floats) -> dict[str, NDArray[Any]]:
+        """A vector as PyMC's dictionary of values."""
+        values = (self.model.rvs_to_values[self.model[name]] for name in self.slices)
+        return {
+            value.name: vector[where].reshape(self.shapes[name]).astype(value.dtype)
+            for value, (name, where) in zip(values, self.slices.items(), strict=True)
+        }
+
+    def natural(self, vector: Floats) -> dict[str, NDArray[Any]]:
+        """The free variables at a vector, on their own scales."""
+        values = self.of_vector(self.model.replace_rvs_by_values(self.model.free_RVs))
+        return dict(zip(self.slices, uncompiled([self.vector], values)(vector), strict=True))
+
+    def density(self, *, jacobian: bool) -> Density:
+        """Compile the log-density and its gradient, which is 0 along discrete variables."""
+        logp = rewrite_pregrad(self.model.logp(jacobian=jacobian))
+        continuous = set(self.model.continuous_value_vars)
+        slopes = [
+            pt.grad(logp, value, disconnected_inputs="ignore")
+            if value in continuous
+            else pt.zeros(self.shapes[self.model.values_to_rvs[value].name])
+            for value in self.model.value_vars
+        ]
+        slope = pt.concatenate([as_plain_tensor(part).ravel() for part in slopes])
+        outputs = self.of_vector([logp.astype("float64"), slope.astype("float64")])
+        return pm.compile([self.vector], outputs, trust_input=True)
+
+    def transformed(self, name: str) -> Variable:
+        """A free variable on the sampler's scale, as a graph of the random variables."""
+        rv = self.model[name]
+        transform = self.model.rvs_to_transforms[rv]
+        return as_plain_tensor(rv if transform is None else transform.forward(rv, *rv.owner.inputs))
+
+    def transform(self, name: str, values: NDArray[Any]) -> Floats:
+        """Rows of values of a variable on the sampler's scale, with the others at their start."""
+        held = self.natural(self.start)
+        forward = uncompiled(self.model.free_RVs, self.transformed(name).ravel())
+        return np.array([forward(*(held | {name: x}).values()) for x in values], dtype=float)

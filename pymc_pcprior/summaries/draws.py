@@ -1,0 +1,114 @@
+"""Posterior draws beside the PyMC or Bambi model that they came from."""
+
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import xarray as xr
+from numpy.typing import NDArray
+from pytensor.graph import Variable, ancestors
+
+from pymc_pcprior._inputs.model import as_model
+from pymc_pcprior._pytensor.flat_model import as_plain_tensor, uncompiled
+from pymc_pcprior.summaries.variables import find_priors, posterior_of
+
+
+def _is_bambi(model: Any) -> bool:
+    return "bambi" in sys.modules and isinstance(model, sys.modules["bambi"].Model)
+
+
+def pymc_model(model: Any) -> pm.Model:
+    """The given PyMC model, the one behind a Bambi model, or that of the ``with`` block."""
+    if not _is_bambi(model):
+        return as_model(model)
+    if not model.built:
+        model.build()
+    return model.backend.model
+
+
+class Draws:
+    """The draws of a model's free variables, with the chains laid end to end."""
+
+    def __init__(self, idata: Any, model: Any) -> None:
+        self.model = pymc_model(model)
+        self.priors = find_priors(self.model)
+        posterior = posterior_of(idata, None, None)
+        self.chains = posterior.sizes["chain"]
+        self.count = self.chains * posterior.sizes["draw"]
+        #: Whether these are the values that the sampler saw, which Bambi's are not.
+        self.as_sampled = idata.posterior.attrs.get("modeling_interface") != "bambi"
+        if _is_bambi(model) and not self.as_sampled:
+            posterior, self.as_sampled = _as_bambi_sampled(posterior, model), True
+        self.values: dict[str, NDArray[Any]] = {
+            rv.name: self._rows(posterior[rv.name])
+            for rv in self.model.free_RVs
+            if rv.name in posterior
+        }
+
+    def _rows(self, variable: xr.DataArray) -> NDArray[Any]:
+        dims = self.model.named_vars_to_dims.get(variable.name, ())
+        ordered = dims if set(dims) <= set(variable.dims) else ()
+        values = variable.transpose("chain", "draw", *ordered, ...).values
+        return values.reshape(self.count, *values.shape[2:])
+
+    def parents(self, graphs: Sequence[Variable]) -> list[Variable]:
+        """The free variables that graphs depend on directly."""
+        reached = set(ancestors(graphs, blockers=self.model.basic_RVs))
+        return [rv for rv in self.model.free_RVs if rv in reached]
+
+    def can_evaluate(self, graphs: Sequence[Variable]) -> bool:
+        """Whether the posterior holds all that these graphs depend on."""
+        return all(rv.name in self.values for rv in self.parents(graphs))
+
+    def evaluate(self, graphs: Sequence[Variable], rows: Any = slice(None)) -> list[NDArray[Any]]:
+        """Graphs of the model's random variables, with a row for each draw."""
+        parents, chosen = self.parents(graphs), np.arange(self.count)[rows]
+        observed = {
+            rv: self.model.rvs_to_values[rv].eval()
+            for rv in set(self.model.observed_RVs) & set(ancestors(graphs))
+        }
+        function = uncompiled([*parents, *observed], [as_plain_tensor(g) for g in graphs])
+        if not parents:
+            constants = function(*observed.values())
+            return [np.broadcast_to(x, (chosen.size, *np.shape(x))) for x in constants]
+        results = [
+            function(*(self.values[rv.name][row] for rv in parents), *observed.values())
+            for row in chosen
+        ]
+        return [np.array(column) for column in zip(*results, strict=True)]
+
+    def setting(self, name: str, position: int = 0) -> list[NDArray[Any]]:
+        """The parameters and bounds of the prior of one element of a variable, at each draw."""
+        prior, shape = self.priors[name], self.values[name].shape[1:]
+        index = np.unravel_index(position, shape)
+        graphs = [*prior.params, *prior.bounds]
+        return self.evaluate([pm.math.broadcast_to(graph, shape)[index] for graph in graphs])
+
+    def thinned(self, count: int) -> NDArray[np.int_]:
+        """About this many rows, evenly spread, and as many from each chain."""
+        rows = np.arange(self.count).reshape(self.chains, -1)
+        return rows[:, :: max(self.count // count, 1)].ravel()
+
+
+def _as_bambi_sampled(posterior: xr.Dataset, model: Any) -> xr.Dataset:
+    """Undo Bambi's tidying: it drops the standardised group effects, and uncentres intercepts."""
+    posterior = posterior.copy()
+    for built in model.backend.distributional_components.values():
+        component, design = built.component, built.design_matrix_without_intercept
+        for term in component.group_specific_terms.values():
+            name = term.alias or term.name
+            sd = f"{name}_{term.hyperprior_alias.get('sigma', 'sigma')}"
+            if name in posterior and sd in posterior:
+                posterior[f"{name}_offset"] = posterior[name] / posterior[sd]
+        if design is not None:
+            terms = [component.intercept_term, *component.common_terms.values()]
+            intercept, *slopes = (posterior[term.alias or term.name] for term in terms)
+            rows = [
+                slope.transpose(..., *intercept.dims).values.reshape(-1, *intercept.shape)
+                for slope in slopes
+            ]
+            shift = np.tensordot(design.mean(0), np.concatenate(rows), 1)
+            posterior[intercept.name] = intercept + shift
+    return posterior

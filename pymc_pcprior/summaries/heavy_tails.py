@@ -1,0 +1,81 @@
+"""Whether the likelihood wants fewer degrees of freedom than the 2 at which their prior ends."""
+
+import numpy as np
+from numpy.typing import NDArray
+from pymc.logprob import conditional_logp
+from pytensor.graph import clone_replace
+from scipy.special import logsumexp
+
+from pymc_pcprior._pytensor.flat_model import as_plain_tensor, uncompiled
+from pymc_pcprior._typing import Floats
+from pymc_pcprior.summaries.draws import Draws
+
+PILES_UP = "piles up at 2: the data want heavier tails than this prior allows"
+#: A slope of the marginal log-likelihood at nu = 2 that is more than chance. Samples of 24 from a t
+#: with nu = 3 fall below it 3% of the time, and samples of 50 from a Cauchy 92% of the time.
+STEEP_FALL = -0.75
+#: If hardly any draws are below this, the likelihood is not worth evaluating.
+_FAR_FROM_TWO = 8.0
+_DRAWS = 500
+
+
+def wants_heavier_tails(draws: Draws, name: str, positions: NDArray[np.int_]) -> NDArray[np.bool_]:
+    """For these elements of ``name``, whether the marginal likelihood falls steeply at 2."""
+    nu = draws.values[name].reshape(draws.count, -1)
+    suspects = positions[np.quantile(nu[:, positions], 0.05, axis=0) < _FAR_FROM_TWO]
+    slopes = _slopes_from_likelihood(draws, name, suspects) if suspects.size else np.zeros(0)
+    for k in np.flatnonzero(np.isnan(slopes)):
+        slopes[k] = _slope_from_counts(draws, name, suspects[k])
+    return np.isin(positions, suspects[slopes < STEEP_FALL])
+
+
+def _slopes_from_likelihood(draws: Draws, name: str, positions: NDArray[np.int_]) -> Floats:
+    """The slope between 1.9 and 2, or NaN if the model cannot be evaluated there.
+
+    The mean over the draws of ``L(v, rest) / L(nu, rest)`` is the marginal likelihood at ``v``,
+    divided by the evidence.
+    """
+    model, slopes = draws.model, np.full(positions.size, np.nan)
+    if not draws.as_sampled or len(draws.values) < len(model.free_RVs):
+        return slopes
+    values = {rv: rv.type(name=rv.name) for rv in model.free_RVs}
+    observed = {rv: model.rvs_to_values[rv] for rv in model.observed_RVs}
+    terms = conditional_logp(values | observed)
+    del terms[values[model[name]]]
+    potentials = clone_replace(model.potentials, values | observed)
+    total = sum(as_plain_tensor(term).sum() for term in [*terms.values(), *potentials])
+    if not (terms or potentials):
+        return np.zeros(positions.size)
+    log_likelihood = uncompiled(list(values.values()), total)
+
+    def at(row: int, position: int, nu: float) -> float:
+        point = {key: value[row].copy() for key, value in draws.values.items()}
+        point[name] = np.array(point[name])
+        point[name].flat[position] = nu
+        return log_likelihood(*point.values())
+
+    rows = draws.thinned(_DRAWS)
+    own = np.array([log_likelihood(*(x[row] for x in draws.values.values())) for row in rows])
+    for k, position in enumerate(positions):
+        try:
+            with np.errstate(all="ignore"):
+                moved = np.array([[at(row, position, nu) for row in rows] for nu in (1.9, 2.0)])
+        except ValueError:  # A parameter is invalid: a t with a given variance has no scale there.
+            continue
+        if np.isfinite(moved).all():
+            below, at_two = logsumexp(moved - own, axis=1) - np.log(rows.size)
+            # Where 2 fits far worse than the draws, one draw would decide the slope.
+            slopes[k] = (at_two - below) / 0.1 if at_two > -1 else 0.0
+    return slopes
+
+
+def _slope_from_counts(draws: Draws, name: str, position: int) -> float:
+    """The slope from 2.25 to 3, since posterior over prior mass is a mean marginal likelihood."""
+    edges = np.array([2.0, 2.5, 3.5])
+    counts = np.histogram(draws.values[name].reshape(draws.count, -1)[:, position], edges)[0]
+    masses = np.diff(draws.priors[name].cdf(edges[:, None], draws.setting(name, position)).mean(1))
+    if counts[0] < draws.count / 50:
+        return 0.0
+    near, further = np.log(np.maximum(counts, 1) / np.maximum(masses, 1e-300))
+    # The log-likelihood is concave, so out there it falls about twice as steeply as at 2.
+    return (further - near) / 0.75 / 2

@@ -1,0 +1,79 @@
+"""The skewness that a shape gives to the distribution that it feeds."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pytensor.tensor as pt
+from pytensor.graph import Variable, ancestors
+from scipy.special import poch
+
+from pymc_pcprior._pytensor.flat_model import as_plain_tensor, uncompiled
+from pymc_pcprior._typing import Floats
+from pymc_pcprior.summaries.draws import Draws
+from pymc_pcprior.summaries.variables import distribution_at
+
+#: Where the shape and the degrees of freedom are among each distribution's parameters.
+_SLOTS = {
+    "SkewNormal": (2, None),
+    "skewnormal": (2, None),  # PyMC's own.
+    "SkewProbit": (1, None),
+    "SkewT": (2, 3),
+}
+#: Beyond this, a t is a normal to double precision.
+_NORMAL_NU = 1e17
+
+
+def skew_t_skewness(alpha: Floats, nu: Floats) -> Floats:
+    """Pearson's skewness (Azzalini and Capitanio, 2003), with its infinite limit for ``nu <= 3``."""
+    delta, finite = alpha / np.hypot(1, alpha), nu > 3
+    nu = np.where(finite, np.minimum(nu, _NORMAL_NU), 4.0)
+    mean = delta * np.sqrt(nu / np.pi) / poch((nu - 1) / 2, 0.5)
+    second = nu / (nu - 2)
+    third = mean * (3 - delta**2) * nu / (nu - 3)
+    skewness = (third - 3 * mean * second + 2 * mean**3) / (second - mean**2) ** 1.5
+    return np.where(finite | (alpha == 0), skewness, np.copysign(np.inf, alpha))
+
+
+def skewness_draws(draws: Draws, name: str) -> Floats | None:
+    """A row for each draw and a column for each element of the shape ``name``.
+
+    There is none unless each element is, unchanged, the shape of distributions with one skewness.
+    """
+    alpha = draws.values[name].reshape(draws.count, -1)
+    nu = np.full(alpha.shape, np.nan)
+    for shape, tails in _fed_by(draws, name):
+        shape, tails = (x.ravel() for x in pt.broadcast_arrays(shape, tails))
+        # Distinct fractions pass through indexing and broadcasting, but not through arithmetic.
+        labels = np.pi + np.arange(alpha.shape[1])
+        labels = labels.astype(draws.model[name].dtype)
+        seen = uncompiled([draws.model[name]], shape)(labels.reshape(draws.values[name].shape[1:]))
+        if not (np.isin(seen, labels).all() and draws.can_evaluate([tails])):
+            return None
+        element = np.searchsorted(labels, seen)
+        fed, first, inverse = np.unique(element, return_index=True, return_inverse=True)
+        [some], [own] = draws.evaluate([tails], draws.thinned(4)), draws.evaluate([tails[first]])
+        if (some != some[:, first][:, inverse]).any():
+            return None
+        if not (np.isnan(nu[:, fed]) | (nu[:, fed] == own)).all():
+            return None
+        nu[:, fed] = own
+    return None if np.isnan(nu).all() else np.where(np.isnan(nu), nu, skew_t_skewness(alpha, nu))
+
+
+def _fed_by(draws: Draws, name: str) -> Iterator[tuple[Variable, Variable]]:
+    """The shape and degrees of freedom of each distribution whose shape is a function of ``name``."""
+    nodes = {variable.owner for variable in ancestors(draws.model.basic_RVs) if variable.owner}
+    for distribution in filter(None, map(distribution_at, nodes)):
+        op, params, _ = distribution
+        if op.name not in _SLOTS or getattr(getattr(op, "family", None), "by_skewness", False):
+            continue
+        shape_slot, nu_slot = _SLOTS[op.name]
+        shape = params[shape_slot]
+        if draws.parents([shape]) != [draws.model[name]]:
+            continue
+        if nu_slot is None:
+            yield as_plain_tensor(shape), pt.as_tensor(np.inf)
+        elif hasattr(shape, "dims"):  # In `pymc.dims` models, they broadcast by name.
+            yield (shape + 0 * params[nu_slot]).values, (0 * shape + params[nu_slot]).values
+        else:
+            yield shape, params[nu_slot]
