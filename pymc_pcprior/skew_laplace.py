@@ -1,92 +1,86 @@
 """The skew-symmetric approximation of a posterior (Pozza, Durante and Szabó)."""
 
 import warnings
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import pymc as pm
-from pymc.pytensorf import gradient, join_nonshared_inputs, rewrite_pregrad
-from pymc.util import get_default_varnames
+from pymc.backends import NDArray
+from pymc.backends.base import MultiTrace
 from scipy import optimize
-from scipy.special import expit
+from scipy.special import expit, softmax
 
-from pymc_pcprior._arviz import as_chains, to_arviz
 from pymc_pcprior._diagnostics import pareto_k
 from pymc_pcprior._inputs.limits import check_count, check_memory
 from pymc_pcprior._inputs.model import as_model
+from pymc_pcprior._pytensor.flat_model import Density, FlatModel
 from pymc_pcprior._typing import Floats
-
-Density = Callable[[Floats], tuple[float, Floats]]
+from pymc_pcprior.find_map import Mode, ModeSearch, as_loss
 
 MAX_DIMENSION = 5000
+#: The check uses at least this many draws, however few are asked for.
+_CHECK_DRAWS = 2000
+#: Above this tail index, importance weights have no usable mean (Vehtari and others, 2024).
+_MAX_PARETO_K = 0.7
+#: The share of the probability that the weights may move, with a high k and with any. By itself, k
+#: passes 0.7 now and then for weights that are all but equal, and falls below it for a funnel.
+_MAX_MOVED_WITH_HIGH_K, _MAX_MOVED = 0.15, 0.25
+#: The height, relative to the main mode, that a mode outside the Gaussian may have.
+_MAX_RIVAL = 0.1
 
 
-def _differences(density: Density, centre: Floats, steps: Floats) -> tuple[Floats, Floats]:
-    """The slope and minus the Hessian along the columns of ``steps``, from one step to each side."""
-    values, slopes = np.empty((2, centre.size)), np.empty((2, centre.size, centre.size))
-    for side, sign in enumerate((1, -1)):
-        for k, step in enumerate(steps.T):
-            values[side, k], slopes[side, k] = density(centre + sign * step)
-    curvature = (slopes[1] - slopes[0]) @ steps / 2
-    return (values[0] - values[1]) / 2, (curvature + curvature.T) / 2
+def _curvature(density: Density, centre: Floats, root: Floats, width: float) -> Floats:
+    """Minus the Hessian along the columns of ``root``, from ``width`` of them to each side."""
+    below, above = (
+        np.array([density(x)[1] for x in centre + sign * width * root.T]) for sign in (-1, 1)
+    )
+    curvature = (below - above) @ root / (2 * width)
+    return (curvature + curvature.T) / 2
 
 
 def _whiten(
     density: Density, centre: Floats, root: Floats, width: float, rounds: int
-) -> tuple[Floats, Floats, bool]:
-    """Newton steps, with differences over ``width`` standard deviations, until both settle."""
+) -> tuple[Floats, bool]:
+    """Rescale ``root`` until the curvature along it is the identity, and say if that came about."""
+    # Over a long step the curvature depends on the scale, and a full correction would overshoot.
+    power = -0.5 if width < 1 else -0.35
     for _ in range(rounds):
-        slope, curvature = _differences(density, centre, width * root)
-        if not np.isfinite(curvature).all() or not np.isfinite(slope).all():
+        curvature = _curvature(density, centre, root, width)
+        if not np.isfinite(curvature).all():
             root = root / 4
             continue
-        values, vectors = np.linalg.eigh(curvature / width**2)
-        damping = 1.0 if width < 1 else 0.7
-        update = vectors * np.abs(values).clip(1e-2, None) ** (-damping / 2)
-        step = update.T @ slope / width
-        root, size = root @ update, np.linalg.norm(step)
-        centre = centre + damping * root @ step / max(size, 1)
-        if size < 0.02 and np.abs(values - 1).max() < 0.1:
-            return centre, root, True
-    return centre, root, False
+        values, vectors = np.linalg.eigh(curvature)
+        root = root @ (vectors * np.abs(values).clip(1e-2, None) ** power)
+        if np.abs(values - 1).max() < 0.1:
+            return root, True
+    return root, False
 
 
-def _gaussian(density: Density, start: Floats) -> tuple[Floats, Floats]:
-    """A centre and a square root of the covariance."""
+def _whitened_step(density: Density, centre: Floats, root: Floats) -> Floats:
+    """The way to the mode, in coordinates where variables of very different scales are alike."""
 
-    def objective(x: Floats) -> tuple[float, Floats]:
-        value, slope = density(x)
-        return (
-            (-value, -slope)
-            if np.isfinite(value) and np.isfinite(slope).all()
-            else (1e300, np.zeros(x.size))
-        )
+    def whitened(step: Floats) -> tuple[float, Floats]:
+        value, slope = density(centre + root @ step)
+        return value, slope @ root
 
-    if objective(start)[0] == 1e300:
-        raise ValueError(
-            "The log-density or its gradient is not finite at the model's initial point."
-        )
-    # BFGS learns the scales, which may differ by many orders; it is too slow in many dimensions.
-    options = (
-        {"method": "BFGS"}
-        if start.size <= 200
-        else {"method": "L-BFGS-B", "options": {"ftol": 1e-14}}
-    )
-    mode = optimize.minimize(objective, start, jac=True, **options).x
-    scales = np.diag(1e-2 * np.maximum(np.abs(mode), 1e-2))
-    centre, root, smooth = _whiten(density, mode, scales, 0.01, rounds=15)
+    start = np.zeros(centre.size)
+    return optimize.minimize(as_loss(whitened), start, jac=True, method="L-BFGS-B").x
+
+
+def _gaussian(density: Density, centre: Floats) -> tuple[Floats, Floats]:
+    """The mode, from a point near it, and a square root of the covariance."""
+    root = np.diag(1e-2 * np.maximum(np.abs(centre), 1e-2))
+    for _ in range(10):
+        root, settled = _whiten(density, centre, root, width=0.01, rounds=8)
+        step = _whitened_step(density, centre, root)
+        centre = centre + root @ step
+        if np.linalg.norm(step) < 0.02:
+            break
     # At a kink the curvature depends on the width over which it is measured.
-    if (
-        smooth
-        and np.abs(_differences(density, centre, 0.1 * root)[1] / 0.01 - np.eye(mode.size)).max()
-        < 0.2
-    ):
+    if settled and np.abs(_curvature(density, centre, root, 0.1) - np.eye(centre.size)).max() < 0.2:
         return centre, root
     # Over sqrt(2) standard deviations, a double-exponential gets its own variance.
-    centre, root, settled = _whiten(
-        density, mode, root if smooth else scales, np.sqrt(2), rounds=100
-    )
+    root, settled = _whiten(density, centre, root, width=np.sqrt(2), rounds=100)
     if not settled:
         raise ValueError(
             "The posterior has no mode with a Gaussian shape around it. Use pm.sample."
@@ -94,16 +88,40 @@ def _gaussian(density: Density, start: Floats) -> tuple[Floats, Floats]:
     return centre, root
 
 
+def _misfit(k: float, log_weights: Floats) -> str:
+    """What the importance weights show to be wrong with the approximation, if anything."""
+    moved = np.abs(softmax(log_weights) - 1 / log_weights.size).sum() / 2
+    if moved <= (_MAX_MOVED if k <= _MAX_PARETO_K else _MAX_MOVED_WITH_HIGH_K):
+        return ""
+    return f"{moved:.0%} of its probability is misplaced, and Pareto k is {k:.2f}"
+
+
+def _missed_mode(modes: list[Mode], centre: Floats, root: Floats) -> str:
+    """Weights cannot reveal a mode that no draw comes near, but the search has met such modes."""
+    heights = np.exp([mode.height - modes[0].height for mode in modes])
+    whitened = np.linalg.solve(root, np.transpose([mode.vector - centre for mode in modes]))
+    covered = 2 * np.exp(-(whitened**2).sum(0) / 2)  # Reflection at most doubles the density.
+    return "the posterior has a second mode" if (heights - covered).max() > _MAX_RIVAL else ""
+
+
 def fit_skew_laplace(
-    model: pm.Model | None = None, draws: int = 4000, *, skew: bool = True, random_seed: Any = None
+    model: pm.Model | None = None,
+    draws: int = 4000,
+    *,
+    skew: bool = True,
+    check: bool = True,
+    random_seed: Any = None,
 ) -> Any:
     r"""Approximate a posterior by Laplace's method with the skew-symmetric correction.
 
-    A draw from the Gaussian :math:`q_0` at the mode :math:`\hat\theta` of the unconstrained
+    A draw :math:`\theta` from the Gaussian at the mode :math:`\hat\theta` of the unconstrained
     posterior :math:`\pi` is kept with probability
-    :math:`\pi(\theta) / (\pi(\theta) + \pi(2\hat\theta - \theta))`, and otherwise reflected through
-    the mode. The result is never further from the posterior than :math:`q_0` is. If the mode is a
-    kink, as the shape prior has at 0, the Gaussian is fitted over its own width instead.
+
+    .. math:: \frac{\pi(\theta)}{\pi(\theta) + \pi(2\hat\theta - \theta)},
+
+    and otherwise reflected through the mode [1]_. The result is never further from the posterior
+    than the Gaussian is. The mode is sought as by :func:`find_MAP`. If it is a kink, as the shape
+    prior has at 0, the Gaussian is fitted over its own width.
 
     Parameters
     ----------
@@ -112,66 +130,83 @@ def fit_skew_laplace(
     draws : int, default 4000
         The number of independent draws.
     skew : bool, default True
-        If false, return the plain Laplace approximation.
+        If false, return the plain Laplace approximation. It is meant for comparison, so a failed
+        check only warns.
+    check : bool, default True
+        If false, a failed check warns and the draws are returned.
+    random_seed : int or Generator, optional
+        Makes the draws repeatable.
 
     Returns
     -------
     InferenceData or DataTree
-        The draws. ``posterior.attrs["pareto_k"]`` measures the fit; above 0.7 there is a warning.
+        The groups that ``pm.sample`` gives, without sampler statistics. The draws form one chain,
+        since R-hat cannot judge an approximation. ``posterior.attrs`` holds ``pareto_k``, the
+        tail index of the importance weights [2]_, and ``misfit``, which is empty if the check
+        passed.
+
+    Raises
+    ------
+    ValueError
+        If the check fails: the importance weights move over 25% of the probability, or over
+        15% with Pareto k above 0.7, or the search met a second mode. Use ``pm.sample`` then.
+
+    Examples
+    --------
+    .. code-block:: python
+
+        with pm.Model():
+            pcp.Probit("y", X @ pm.Normal("beta", 0, 3, shape=X.shape[1]), observed=y)
+            idata = pcp.fit_skew_laplace()
+
+    References
+    ----------
+    .. [1] Pozza, F., Durante, D. and Szabó, B. (2024). Skew-symmetric approximations of posterior
+       distributions. arXiv:2409.14167.
+    .. [2] Vehtari, A., Simpson, D., Gelman, A., Yao, Y. and Gabry, J. (2024). Pareto smoothed
+       importance sampling. Journal of Machine Learning Research, 25(72), 1-58.
     """
     model = as_model(model)
     if model.discrete_value_vars or not model.value_vars:
         raise ValueError(
             f"All free variables must be continuous, but these are not: {model.discrete_value_vars}."
         )
-    rng, point = np.random.default_rng(random_seed), model.initial_point(random_seed=0)
-    start = np.concatenate([np.ravel(point[value.name]) for value in model.value_vars]).astype(
-        float
-    )
-    if start.size > MAX_DIMENSION:
-        raise ValueError(
-            f"The model has {start.size} dimensions, and the limit is {MAX_DIMENSION}."
-        )
-    check_memory(4 * check_count(draws) * start.size, "draws")
-    reported = get_default_varnames(model.unobserved_value_vars, include_transformed=False)
-    logp = rewrite_pregrad(model.logp())
-    outputs = [logp, gradient(logp, model.value_vars), *reported]
-    (logp, slope, *values), flat = join_nonshared_inputs(point, outputs, model.value_vars)
-    density, report = (
-        pm.compile([flat], graph, trust_input=True) for graph in ([logp, slope], values)
-    )
+    rng, flat = np.random.default_rng(random_seed), FlatModel(model)
+    size, count = flat.start.size, max(check_count(draws), _CHECK_DRAWS)
+    if size > MAX_DIMENSION:
+        raise ValueError(f"The model has {size} dimensions, and the limit is {MAX_DIMENSION}.")
+    check_memory(4 * count * size, "draws")
+    density = flat.density(jacobian=True)
 
     with np.errstate(all="ignore"):
-        centre, root = _gaussian(density, start)
-        normal = rng.standard_normal((draws, start.size))
-        offsets = normal @ root.T
-        heights = np.array(
-            [[density(x)[0] for x in centre + sign * offsets] for sign in (1, -1)[: 1 + skew]]
-        )
+        if not np.isfinite(np.append(*density(flat.start))).all():
+            raise ValueError(
+                "The log-density or its gradient is not finite at the model's initial point."
+            )
+        modes = ModeSearch(flat, density, list(flat.slices)).modes()
+        centre, root = _gaussian(density, modes[0].vector)
+        whitened = rng.standard_normal((count, size))
+        offsets = whitened @ root.T
+        signs = (1, -1) if skew else (1,)
+        heights = np.array([[density(x)[0] for x in centre + sign * offsets] for sign in signs])
         heights[np.isnan(heights)] = -np.inf
         if skew:
-            offsets[rng.random(draws) < expit(heights[1] - heights[0])] *= -1
-    k = pareto_k(np.logaddexp.reduce(heights) + (normal**2).sum(1) / 2) if draws >= 100 else np.nan
-    if k > 0.7:
-        warnings.warn(
-            f"The approximation is poor: Pareto k is {k:.2f}, above 0.7. Use pm.sample.",
-            stacklevel=2,
-        )
+            reflected = rng.random(count) < expit(heights[1] - heights[0])
+            offsets[reflected] *= -1
+        log_weights = np.logaddexp.reduce(heights) + (whitened**2).sum(1) / 2
+        k = pareto_k(log_weights)
+        misfit = _misfit(k, log_weights) or _missed_mode(modes, centre, root)
+    if misfit:
+        message = f"The approximation is poor: {misfit}. Use pm.sample"
+        if check and skew:
+            raise ValueError(f"{message}, or pass check=False to see the draws anyway.")
+        warnings.warn(f"{message}.", stacklevel=2)
 
-    columns = zip(
-        *([np.array(value) for value in report(x)] for x in centre + offsets), strict=True
-    )
-    posterior = {
-        variable.name: as_chains(np.array(column))
-        for variable, column in zip(reported, columns, strict=True)
-    }
-    coords = {dim: list(labels) for dim, labels in model.coords.items() if labels is not None}
-    dims = {
-        name: list(names) for name, names in model.named_vars_to_dims.items() if None not in names
-    }
-    observed = pm.backends.arviz.find_observations(model)
-    idata = to_arviz(
-        {"posterior": posterior} | ({"observed_data": observed} if observed else {}), coords, dims
-    )
-    idata.posterior.attrs["pareto_k"] = k
+    # PyMC's own converter stores the coordinates and data by which it later knows the model again.
+    trace = NDArray(model=model, test_point=flat.point(centre))
+    trace.setup(draws, chain=0)
+    for offset in offsets[:draws]:
+        trace.record(flat.point(centre + offset), in_warmup=False)
+    idata = pm.to_inference_data(MultiTrace([trace]), model=model)
+    idata.posterior.attrs.update(pareto_k=k, misfit=misfit)
     return idata

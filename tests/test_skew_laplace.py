@@ -1,10 +1,14 @@
+import datetime
+
 import numpy as np
+import pandas as pd
 import pymc as pm
+import pytensor
 import pytest
 from scipy import special, stats
 
 import pymc_pcprior as pcp
-from tests.helpers import draws_of
+from tests.helpers import PYTHON, draws_of
 
 
 def gaps(model, name, grid, log_density):
@@ -58,10 +62,65 @@ def test_mode_at_the_kink_and_badly_scaled_neighbours():
     assert posterior["x"].std(("chain", "draw")).values == pytest.approx([1e3, 1e-4], rel=0.06)
 
 
-def test_warns_when_poor_and_refuses_what_it_cannot_do():
+def test_finds_the_mode_beyond_the_kink():
+    y = stats.skewnorm(5).ppf((np.arange(1000) + 0.5) / 1000)
+    with pm.Model():
+        mean, sd = pm.Normal("mean", 0, 10), pm.HalfNormal("sd", 10)
+        pcp.SkewNormal("y", mean=mean, sd=sd, alpha=pcp.PCSkewShape("alpha"), observed=y)
+        alpha = draws_of(pcp.fit_skew_laplace(random_seed=1), "alpha")
+    exact = pcp.fit_skew_normal(y).shape.ppf([0.05, 0.5, 0.95])
+    assert np.quantile(alpha, [0.05, 0.5, 0.95]) == pytest.approx(exact, rel=0.03)
+
+
+def test_a_bym2_model_is_refused():
+    path = np.eye(7, k=1) + np.eye(7, k=-1)
+    W = np.kron(path, np.eye(7)) + np.kron(np.eye(7), path)
+    basis, rng = pcp.icar_structure(W).basis, np.random.default_rng(1)
+    y = rng.poisson(5 * np.exp(0.35 * (basis @ rng.normal(size=49) + rng.normal(size=49))))
+    with pm.Model():
+        sigma, phi = pcp.PCSigma("sigma", theta=2), pm.Beta("phi", 1, 2)
+        spatial, noise = basis @ pm.Normal("u", shape=49), pm.Normal("v", shape=49)
+        effect = sigma * (phi**0.5 * spatial + (1 - phi) ** 0.5 * noise)
+        pm.Poisson("y", 5 * (pm.Normal("level") + effect).exp(), observed=y)
+        with pytest.raises(ValueError, match=r"approximation is poor.*pm.sample"):
+            pcp.fit_skew_laplace(draws=50, random_seed=1)
+        with pytest.warns(UserWarning, match="approximation is poor"):
+            idata = pcp.fit_skew_laplace(draws=200, check=False, random_seed=1)
+        with pytest.warns(UserWarning, match="approximation is poor"):
+            table = pcp.summary(idata, var_names="sigma")
+    assert table["r_hat"].isna().all()
+    assert table.loc["sigma", "note"] == "poor approximation"
+
+
+def test_a_second_mode_is_refused():
+    with pm.Model():
+        pm.Normal("y", pcp.PCCorrelation("rho") ** 2, 0.01, observed=0.4)
+        with pytest.raises(ValueError, match="second mode"):
+            pcp.fit_skew_laplace(random_seed=1)
+
+
+def test_predictions_use_the_posterior_whatever_the_coordinates_and_data():
+    coords = {
+        "date": [datetime.date(2020, 1, day) for day in (1, 2)],
+        "stamp": pd.date_range("2020", periods=2),
+        "zoned": pd.date_range("2020", periods=2, tz="Europe/Rome"),
+        "month": pd.period_range("2020-01", periods=2, freq="M"),
+        "band": pd.cut([1, 5], 2),
+    }
+    with pm.Model(coords=coords), pytensor.config.change_flags(mode=PYTHON):
+        scale = pm.Data("scale", 100.0)
+        for dim in coords:
+            pm.Normal(f"y_{dim}", pm.Normal(f"x_{dim}", 0, scale, dims=dim), 0.1, observed=[5, 5])
+        idata = pcp.fit_skew_laplace(draws=50, random_seed=1)
+        predicted = pm.sample_posterior_predictive(idata, progressbar=False, random_seed=1)
+    for dim in coords:
+        np.testing.assert_allclose(predicted.posterior_predictive[f"y_{dim}"], 5, atol=1)
+
+
+def test_plain_laplace_only_warns_and_other_models_are_refused():
     with pm.Model(), pytest.warns(UserWarning, match="Pareto k"):  # noqa: PT031
         pm.Cauchy("x", 0, 1, shape=40)
-        pcp.fit_skew_laplace(random_seed=1)
+        pcp.fit_skew_laplace(skew=False, random_seed=1)
     with pm.Model():
         pm.Flat("x")
         with pytest.raises(ValueError, match="no mode"):
