@@ -1,6 +1,10 @@
-"""The core of every probit model: a Gaussian vector ``f``, given that ``f + noise > 0``.
+"""The core of every probit model: a Gaussian vector ``f``, given that ``z = f + noise > 0``.
 
-The noise is standard normal, so each *site* ``f[i]`` has the likelihood ``Phi(f[i])``. A model is
-a :class:`~pymc_pcprior._latent_gaussian.latent.Latent`. Every method here uses only its ``condition``,
-which swaps the likelihoods for Gaussian factors. Batches of vectors are columns.
+The noise is standard normal, so each *site* ``f[i]`` has the likelihood ``Phi(f[i])``; ``z`` are the
+*utilities*. Batches of vectors are columns.
+
+- ``protocols`` says what a model, a proposal and a sampler must offer.
+- ``models`` are the Gaussian priors: linear, and state space.
+- ``inference`` has the algorithms. Each returns, or serves, a ``solution``: a Gaussian mixture.
+- ``methods`` runs the one that the caller names, or chooses one by the forecasts in ``policy``.
 """

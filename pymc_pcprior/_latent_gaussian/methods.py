@@ -1,63 +1,69 @@
 """Choose and run a method."""
 
 import warnings
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
 from pymc_pcprior._inputs.limits import check_count
-from pymc_pcprior._latent_gaussian import bounce
-from pymc_pcprior._latent_gaussian.approximate import (
+from pymc_pcprior._latent_gaussian import policy
+from pymc_pcprior._latent_gaussian.clock import OutOfTimeError, TooCostlyError, time_limit
+from pymc_pcprior._latent_gaussian.inference.ep import EPFit, expectation_propagation
+from pymc_pcprior._latent_gaussian.inference.exact_hmc import ExactHMC
+from pymc_pcprior._latent_gaussian.inference.hmc import HMC
+from pymc_pcprior._latent_gaussian.inference.mcmc import CHAINS, ChainSolution, Gibbs
+from pymc_pcprior._latent_gaussian.inference.rejection import ExactSolution
+from pymc_pcprior._latent_gaussian.inference.variational import (
     EPSolution,
     MeanFieldSolution,
     PartiallyFactorisedSolution,
 )
-from pymc_pcprior._latent_gaussian.chains import CHAINS, ChainSolution, Sampler
-from pymc_pcprior._latent_gaussian.clock import OutOfTimeError, TooCostlyError, time_limit
-from pymc_pcprior._latent_gaussian.ep import Propagated, expectation_propagation
-from pymc_pcprior._latent_gaussian.exact import ExactSolution
-from pymc_pcprior._latent_gaussian.gibbs import Gibbs
-from pymc_pcprior._latent_gaussian.hmc import Hamiltonian
-from pymc_pcprior._latent_gaussian.latent import Latent
+from pymc_pcprior._latent_gaussian.protocols import Model, Sampler
 from pymc_pcprior._latent_gaussian.solution import Settings, Solution
 
-#: Exact draws are affordable if they are forecast to take this many seconds.
-_AFFORDABLE = 0.3
-_EXACT_ROWS = 600
-#: With more leapfrog steps than this, bouncing may be cheaper.
-_SMOOTH_STEPS = 32
+
+class Method(Protocol):
+    """What a caller names by ``method``."""
+
+    def __call__(self, model: Model, settings: Settings, /) -> Solution: ...
 
 
-def _exact(latent: Latent, settings: Settings) -> Solution:
-    solution = ExactSolution(latent, settings)
+def _exact(model: Model, settings: Settings) -> Solution:
+    solution = ExactSolution(model, settings)
     solution.check_cost(min(settings.draws, 1000))
     return solution
 
 
-def _gibbs(latent: Latent, settings: Settings) -> Solution:
-    ep, rng, sampler = _propagate(latent, settings), settings.generator("start"), Gibbs(latent)
-    f = ep.frame.mean[:, None] + ep.frame.project(rng.standard_normal((ep.frame.width, CHAINS)))
-    return ChainSolution(latent, settings, ep, sampler, sampler.start(f, rng), warm_up=True)
+def _gibbs(model: Model, settings: Settings) -> Solution:
+    ep, rng, sampler = _rough_ep(model, settings), settings.generator("start"), Gibbs(model)
+    f = ep.conditional.mean[:, None] + ep.conditional.matvec(
+        rng.standard_normal((ep.conditional.width, CHAINS))
+    )
+    return ChainSolution(model, settings, ep, sampler, sampler.start(f, rng), warm_up=True)
 
 
-def _propagate(latent: Latent, settings: Settings) -> Propagated:
-    # As a proposal or a starting point, EP need not be converged far.
+def _rough_ep(model: Model, settings: Settings) -> EPFit:
     return expectation_propagation(
-        latent, 0.01, show_progress=settings.progressbar, max_iterations=100
+        model,
+        policy.ROUGH_EP_TOLERANCE,
+        show_progress=settings.progressbar,
+        max_iterations=policy.ROUGH_EP_SWEEPS,
     )
 
 
-def _tuned_sampler(latent: Latent, settings: Settings, ep: Propagated) -> tuple[Sampler, Any]:
+def _tuned_sampler(model: Model, settings: Settings, ep: EPFit) -> tuple[Sampler, Any]:
     """The cheaper of the two Hamiltonian samplers, warmed up. Its position is None if neither will do."""
-    rng, smooth = settings.generator("start"), Hamiltonian(latent, ep)
+    rng, smooth = settings.generator("start"), HMC(model, ep)
     max_cost = settings.max_seconds / max(settings.draws, 1000)
     max_steps = max(int(max_cost / smooth.step_cost), 1)
-    if position := smooth.tune(CHAINS, rng, min(_SMOOTH_STEPS, max_steps)):
+    if position := smooth.tune(CHAINS, rng, min(policy.SMOOTH_LEAPFROG_STEPS, max_steps)):
         return smooth, position
-    if latent.size <= bounce.MAX_ROWS:
-        bouncing = bounce.Bouncing(latent)
+    if model.size <= policy.EXACT_HMC_SITES:
+        bouncing = ExactHMC(model)
         # Leapfrog steps must resolve the unit noise while the sites swing across their whole spread.
-        likely_steps = max(2 * np.sqrt(np.median(ep.frame.variances())), 4 * _SMOOTH_STEPS)
+        likely_steps = max(
+            2 * np.sqrt(np.median(ep.conditional.variances())), 4 * policy.SMOOTH_LEAPFROG_STEPS
+        )
         z = bouncing.tune(ep, CHAINS, rng, min(likely_steps * smooth.step_cost, max_cost))
         if z is not None:
             return bouncing, z
@@ -65,18 +71,20 @@ def _tuned_sampler(latent: Latent, settings: Settings, ep: Propagated) -> tuple[
 
 
 def _mcmc(
-    latent: Latent,
+    model: Model,
     settings: Settings,
-    ep: Propagated | None = None,
+    ep: EPFit | None = None,
     exact: ExactSolution | None = None,
 ) -> Solution:
-    ep = ep or _propagate(latent, settings)
-    sampler, position = _tuned_sampler(latent, settings, ep)
+    ep = ep or _rough_ep(model, settings)
+    sampler, position = _tuned_sampler(model, settings, ep)
     fallback = exact if exact and exact.cost * settings.draws <= settings.max_seconds else None
-    if fallback and (position is None or fallback.cost < 3 * sampler.cost):
+    if fallback and (
+        position is None or fallback.cost < policy.STEPS_PER_EXACT_DRAW * sampler.cost
+    ):
         return fallback
     if position is not None:
-        solution = ChainSolution(latent, settings, ep, sampler, position, warm_up=False)
+        solution = ChainSolution(model, settings, ep, sampler, position, warm_up=False)
         if solution.converged:
             return solution
     if fallback:
@@ -88,21 +96,23 @@ def _mcmc(
     )
 
 
-def _auto(latent: Latent, settings: Settings) -> Solution:
-    ep, exact = _propagate(latent, settings), None
-    if latent.size <= _EXACT_ROWS or (latent.low_rank and latent.factor.size <= 10_000):
+def _auto(model: Model, settings: Settings) -> Solution:
+    ep, exact = _rough_ep(model, settings), None
+    if model.size <= policy.AUTO_EXACT_SITES or (
+        model.low_rank and model.factor.size <= policy.AUTO_EXACT_ENTRIES
+    ):
         try:
-            exact = ExactSolution(latent, settings, ep)
+            exact = ExactSolution(model, settings, ep)
         except OutOfTimeError:
             raise
         except TooCostlyError:
             pass
-        if exact and exact.cost * max(settings.draws, 4000) < _AFFORDABLE:
+        if exact and exact.cost * max(settings.draws, Settings.draws) < policy.AUTO_EXACT_SECONDS:
             return exact
-    return _mcmc(latent, settings, ep, exact)
+    return _mcmc(model, settings, ep, exact)
 
 
-_METHODS = {
+_METHODS: dict[str, Method] = {
     "auto": _auto,
     "exact": _exact,
     "mcmc": _mcmc,
@@ -139,10 +149,10 @@ def make_settings(
     )
 
 
-def solve(latent: Latent, settings: Settings) -> Solution:
+def solve(model: Model, settings: Settings) -> Solution:
     """Run the method that the settings name."""
     with time_limit(settings.max_seconds):
-        solution = _METHODS[settings.method](latent, settings)  # type: ignore[operator]
+        solution = _METHODS[settings.method](model, settings)
     if not solution.converged:
         warnings.warn(
             f"method={settings.method!r} did not converge ({solution.diagnostics}). Try method='auto'.",

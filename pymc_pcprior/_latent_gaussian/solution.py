@@ -1,5 +1,6 @@
 """What every method returns: an equal mixture of Gaussians over the state."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -7,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from pymc_pcprior._latent_gaussian.clock import time_limit
-from pymc_pcprior._latent_gaussian.ep import Propagated, expectation_propagation
-from pymc_pcprior._latent_gaussian.evidence import Evidence, estimate_evidence
-from pymc_pcprior._latent_gaussian.latent import Frame, Latent
-from pymc_pcprior._latent_gaussian.linear import LinearLatent
-from pymc_pcprior._latent_gaussian.stationary import maximise
+from pymc_pcprior._latent_gaussian.inference.ep import EPFit, expectation_propagation
+from pymc_pcprior._latent_gaussian.inference.evidence import Evidence, estimate_evidence
+from pymc_pcprior._latent_gaussian.inference.mode import find_mode
+from pymc_pcprior._latent_gaussian.protocols import ConditionalGaussian, Model
+from pymc_pcprior._threads import threads_for
 from pymc_pcprior._typing import Floats
 
 
@@ -23,7 +24,7 @@ class Settings:
     #: The draws behind the summaries of a method that samples.
     draws: int = 4000
     seed: int = 0
-    #: A run that is forecast to take longer is refused.
+    #: A run that is forecast to take longer, or does, is refused.
     max_seconds: float = 300.0
     tolerance: float = 1e-3
     progressbar: bool = True
@@ -34,78 +35,102 @@ class Settings:
         return np.random.default_rng([self.seed, *purpose.encode()])
 
 
-class Solution:
-    """The state is one of the ``centres``, plus the noise of ``frame`` if ``noisy``.
+def sampled_evidence(model: Model, settings: Settings, ep: EPFit | None = None) -> Evidence:
+    """The log-probability that all utilities are positive, by importance sampling."""
+    with time_limit(settings.max_seconds):
+        ep = ep or expectation_propagation(model, settings.tolerance)
+        rng = settings.generator("evidence")
+        return estimate_evidence(model, ep, rng, settings.evidence_error, settings.progressbar)
+
+
+class Solution(ABC):
+    """The state is one of the ``component_means``, plus noise with the covariance of ``conditional``.
 
     Keeping the two apart lets summaries integrate the noise exactly.
     """
 
     method: str
-    frame: Frame
-    noisy: bool = True
-    #: Whether there is one centre, so that the solution is a Gaussian.
+    conditional: ConditionalGaussian
+    #: Whether the components are draws of the state itself, with no noise to add.
+    point_masses: bool = False
+    #: Whether there is one component, so that the solution is a Gaussian.
     gaussian: bool = False
     #: Whether it is exact, at least in the limit of many draws.
     exact: bool = True
     converged: bool = True
 
-    def __init__(self, latent: Latent, settings: Settings, ep: Propagated | None = None) -> None:
-        self.latent, self.settings = latent, settings
+    def __init__(self, model: Model, settings: Settings, ep: EPFit | None = None) -> None:
+        self.model, self.settings, self._ep = model, settings, ep
         self.diagnostics: dict[str, Any] = {}
-        if ep:
-            self.ep = ep
+
+    @abstractmethod
+    def draw_component_means(
+        self, count: int, rng: np.random.Generator, *, reuse: bool = False
+    ) -> Floats:
+        """New means, in columns. With ``reuse``, the stored ones may be handed out, once."""
 
     @cached_property
-    def ep(self) -> Propagated:
-        settings = self.settings
-        return expectation_propagation(
-            self.latent, settings.tolerance, show_progress=settings.progressbar
-        )
-
-    def new_centres(self, count: int, rng: np.random.Generator, *, reuse: bool = False) -> Floats:
-        """Centres for new draws. With ``reuse``, those of ``centres`` may be handed out, once."""
-        raise NotImplementedError
+    def component_means(self) -> Floats:
+        """The means, in columns, that the summaries rest on."""
+        count = 1 if self.gaussian else self.settings.draws
+        return self.draw_component_means(count, self.settings.generator("components"))
 
     @cached_property
-    def centres(self) -> Floats:
-        """The centres, in columns, that the summaries rest on."""
-        return self.new_centres(
-            1 if self.gaussian else self.settings.draws, self.settings.generator("centres")
-        )
+    def component_covariance(self) -> Floats:
+        """The blocks on the diagonal of each component's covariance."""
+        blocks = self.conditional.state_covariance()
+        return np.zeros_like(blocks) if self.point_masses else blocks
 
-    def states(self, centres: Floats, rng: np.random.Generator) -> Floats:
-        """One draw around each centre."""
-        return centres + self.frame.state_noise(centres.shape[1], rng) if self.noisy else centres
+    def draw_states(self, means: Floats, rng: np.random.Generator) -> Floats:
+        """One draw around each component's mean."""
+        if self.point_masses:
+            return means
+        return means + self.conditional.state_noise(means.shape[1], rng)
+
+    def draw(self, count: int, rng: np.random.Generator, *, reuse: bool = False) -> Floats:
+        """Draws of the model's parameters, in rows."""
+        means = self.draw_component_means(count, rng, reuse=reuse)
+        return self.model.draw_parameters(self.draw_states(means, rng), rng)
+
+    @cached_property
+    def state_mean(self) -> Floats:
+        return self.component_means.mean(1)
+
+    @cached_property
+    def state_covariance(self) -> Floats:
+        """The blocks on the diagonal of the state's covariance."""
+        if self.gaussian:
+            return self.component_covariance
+        total = self.component_covariance.copy()
+        means = self.component_means.reshape(*total.shape[:2], -1)
+        mean = self.state_mean.reshape(*total.shape[:2], 1)
+        with threads_for(self.model.rank):
+            # In stretches, so that the draws of a long series are never copied whole.
+            for stretch in (slice(start, start + 128) for start in range(0, len(total), 128)):
+                deviations = means[stretch] - mean[stretch]
+                total[stretch] += deviations @ deviations.mT / means.shape[2]
+        return total
 
     @cached_property
     def mean(self) -> Floats:
-        """The mean of the state."""
-        return self.centres.mean(1)
+        """The parameters' means."""
+        return self.model.expected_parameters(self.state_mean)
 
-    def spread(self, which: slice = slice(None)) -> Floats:
-        """Rows of a matrix ``D`` for which ``D D'`` is the covariance of the centres."""
-        return (self.centres[which] - self.mean[which, None]) / np.sqrt(self.centres.shape[1])
+    @cached_property
+    def sd(self) -> Floats:
+        """The parameters' standard deviations."""
+        return self.model.parameter_sds(self.state_covariance)
 
     @cached_property
     def mode(self) -> Floats:
-        """The posterior mode of the state."""
-        if isinstance(self.latent, LinearLatent) and self.latent.local:
-            # With the state held at a point, EP integrates over the correlated noise alone.
-            fit = expectation_propagation(
-                self.latent, 1e-6, variances_of=lambda frame: frame.local_variances()
-            )
-            return fit.frame.state_mean
-        return maximise(self.latent, np.ones(self.latent.size)).frame.state_mean
+        """The parameters' mode, whatever the method."""
+        with time_limit(self.settings.max_seconds):
+            if self.model.correlated_noise:
+                found = expectation_propagation(self.model, 1e-6, given_state=True).conditional
+            else:
+                found = find_mode(self.model, np.ones(self.model.size)).conditional
+        return self.model.expected_parameters(found.state_mean)
 
     @cached_property
     def evidence(self) -> Evidence:
-        settings = self.settings
-        rng = settings.generator("evidence")
-        with time_limit(settings.max_seconds):
-            return estimate_evidence(
-                self.latent,
-                self.ep,
-                rng,
-                target=settings.evidence_error,
-                show_progress=settings.progressbar,
-            )
+        return sampled_evidence(self.model, self.settings, self._ep)

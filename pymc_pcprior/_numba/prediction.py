@@ -1,4 +1,4 @@
-"""Normal probabilities, averaged over the centres of a posterior."""
+"""Normal probabilities, averaged over the components of a posterior."""
 
 import numpy as np
 

@@ -55,7 +55,7 @@ def largest_move(
 
 @kernel
 def widened_sites(f: Floats, widths: Floats, margins: Floats) -> tuple[float, Floats, Floats]:
-    """The sum, slopes and minus the curvatures of the terms of ``orthant.stationary``.
+    """The sum, slopes and minus the curvatures of the terms of ``inference.mode``.
 
     ``margins`` holds a guess, and is overwritten with the solution of its equation.
     """
@@ -106,12 +106,12 @@ def averaged_remainder(
     means: Floats,
     precisions: Floats,
     shifts: Floats,
-    spread: Floats,
+    loadings: Floats,
     nodes: Floats,
     log_weights: Floats,
 ) -> float:
-    """The same, with block ``b``'s ratio averaged over the deviations ``spread[b] @ nodes[b]``."""
-    blocks, size, width = spread.shape
+    """The same, with block ``b``'s ratio averaged over the deviations ``loadings[b] @ nodes[b]``."""
+    blocks, size, width = loadings.shape
     total, f, sums = 0.0, np.empty(nodes.shape[2]), np.empty(nodes.shape[2])
     for b in range(blocks):
         for j in range(f.size):
@@ -119,7 +119,7 @@ def averaged_remainder(
         for site in range(b * size, (b + 1) * size):
             f[:] = means[site]
             for k in range(width):
-                loading = spread[b, site - b * size, k]
+                loading = loadings[b, site - b * size, k]
                 for j in range(f.size):
                     f[j] += loading * nodes[b, k, j]
             precision, shift = precisions[site], shifts[site]

@@ -69,7 +69,7 @@ def advance_block(
 
     On entry ``margins`` holds what earlier blocks contribute and ``x`` holds uniforms. On return
     they hold each coordinate's excess over its bound, and its innovation. The columns of ``rules``
-    are those of :class:`~pymc_pcprior._latent_gaussian.sequential.Rules`.
+    are those of ``sequential_importance.Rules``.
     """
     for k in range(len(x)):
         row, innovations = margins[k], x[k]

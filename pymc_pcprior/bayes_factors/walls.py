@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from pymc_pcprior._latent_gaussian.ep import Sites, expectation_propagation
-from pymc_pcprior._latent_gaussian.guided import Guided
-from pymc_pcprior._latent_gaussian.linear import LinearLatent
+from pymc_pcprior._latent_gaussian.inference.ep import Sites, expectation_propagation
+from pymc_pcprior._latent_gaussian.inference.sequential_importance import GuidedProposal
+from pymc_pcprior._latent_gaussian.models.linear import LinearModel
 from pymc_pcprior._normal_series import SQRT_2PI
 from pymc_pcprior._numba.normal import log_cdf_row_sums
 from pymc_pcprior._typing import Floats
@@ -39,24 +39,24 @@ class WallProposal:
             means[-1] = 2 * power / precision * sds[-1] ** 2
         root = np.diag(sds)[:, : data.dimension]
         columns = shape * np.column_stack([-data.basis, data.residual])
-        whole = LinearLatent(columns @ means, columns @ root)
+        whole = LinearModel(columns @ means, columns @ root)
         start = near._sites_for(shape) if near else None
         ep = expectation_propagation(whole, 0.02, start=start, max_iterations=300)
         precisions, shifts = self._sites = ep.sites
 
-        variances = ep.frame.variances()
+        variances = ep.conditional.variances()
         leverage = precisions * variances
         walls = np.argsort(-leverage)[: _WALLS_PER_DIMENSION * data.dimension]
         smooth = ~np.isin(np.arange(data.n), walls)
         # Behind steep walls the tails are exponential, so the Gaussian factors are widened.
         steepness = np.average(variances / (4 + variances), weights=leverage + 1e-300)
         slack = steepness * np.clip(6 / data.dimension, 0.12, 0.6) * precisions
-        precisions, shifts = precisions - slack, shifts - slack * ep.frame.mean
+        precisions, shifts = precisions - slack, shifts - slack * ep.conditional.mean
         rest = whole.condition(smooth * precisions, smooth * shifts)
         self._origin, self._root = means + root @ rest.state_mean, root @ rest.state_root
-        self._latent = LinearLatent(rest.mean[walls], whole.matrix[walls] @ rest.state_root)
+        self._model = LinearModel(rest.mean[walls], whole.matrix[walls] @ rest.state_root)
         guide = Sites(precisions[walls], shifts[walls])
-        self._guided = Guided(self._latent.condition(*guide), guide, low_rank=True)
+        self._guided = GuidedProposal(self._model.condition(*guide), guide, low_rank=True)
 
     def _sites_for(self, shape: float) -> Sites | None:
         """The same Gaussian factors, at a steeper shape."""
@@ -82,10 +82,10 @@ class WallProposal:
         )
 
     def _draw(self, normal: Floats, rng: np.random.Generator) -> tuple[Floats, Floats]:
-        latent, frame = self._latent, self._latent.given_utilities
+        model, given = self._model, self._model.given_utilities
         utilities, log_weights = self._guided.utilities(len(normal), rng)
-        states = frame.state(frame.pull(utilities) + normal.T).T
-        log_walls = log_cdf_row_sums(latent.mean + states @ latent.matrix.T, np.ones(len(states)))
+        states = given.state(given.rmatvec(utilities) + normal.T).T
+        log_walls = log_cdf_row_sums(model.mean + states @ model.matrix.T, np.ones(len(states)))
         return states, log_walls - np.vecdot(states, states) / 2 - log_weights
 
 

@@ -16,31 +16,32 @@ from pytensor.graph import Variable
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.random.op import RandomVariable
 
-from pymc_pcprior._latent_gaussian.coefficients import Coefficients
-from pymc_pcprior._latent_gaussian.exact import ExactSolution
-from pymc_pcprior._latent_gaussian.solution import Settings, Solution
-from pymc_pcprior._latent_gaussian.sun import SUN, independent_groups
+from pymc_pcprior._latent_gaussian.inference.ep import expectation_propagation
+from pymc_pcprior._latent_gaussian.inference.rejection import ExactSolution
+from pymc_pcprior._latent_gaussian.models.coefficients import CoefficientModel
+from pymc_pcprior._latent_gaussian.models.sun import SUN, independent_groups
+from pymc_pcprior._latent_gaussian.solution import Settings, sampled_evidence
 from pymc_pcprior._special.bivariate_normal import log_orthant
 
 _CORE_NDIMS = (1, 2, 2, 1, 2)
 
-# The draws come from the orthant core, so a call back into Python is intended.
+# The draws come from the probit core, so a call back into Python is intended.
 warnings.filterwarnings("ignore", "Numba will use object mode to run unified_skew_normal")
 
 
 @lru_cache(maxsize=8)
-def _coefficients(pickled: bytes) -> Coefficients:
-    return Coefficients(SUN(*pickle.loads(pickled)).checked().constrained())
+def _coefficients(pickled: bytes) -> CoefficientModel:
+    return CoefficientModel(SUN(*pickle.loads(pickled)).checked().constrained())
 
 
 @lru_cache(maxsize=8)  # PyMC asks for one draw at a time.
 def _sampler(pickled: bytes) -> ExactSolution:
-    return ExactSolution(_coefficients(pickled).latent, Settings())
+    return ExactSolution(_coefficients(pickled), Settings())
 
 
 @lru_cache(maxsize=8)
 def _log_constant(pickled: bytes) -> float:
-    return Solution(_coefficients(pickled).latent, Settings()).evidence.log
+    return sampled_evidence(_coefficients(pickled), Settings()).log
 
 
 def _unbatched(params: Any) -> list[Any]:
@@ -68,11 +69,8 @@ class UnifiedSkewNormalRV(RandomVariable):
         shape = params[0].shape[:-1] if size is None else tuple(size)
         xi, *rest = _unbatched(params)
         key = pickle.dumps([np.zeros(xi.size), *rest])
-        sampler = _sampler(key)
-        states = sampler.states(sampler.new_centres(max(int(np.prod(shape)), 1), rng), rng)
-        return params[0] + _coefficients(key).values(states, rng)[: int(np.prod(shape))].reshape(
-            *shape, xi.size
-        )
+        draws = _sampler(key).draw(max(int(np.prod(shape)), 1), rng)
+        return params[0] + draws[: int(np.prod(shape))].reshape(*shape, xi.size)
 
 
 class UnifiedSkewNormal(pm.distributions.Continuous):
@@ -133,8 +131,10 @@ class UnifiedSkewNormal(pm.distributions.Continuous):
     def support_point(rv: TensorVariable, size: Any, *params: TensorVariable) -> TensorVariable:
         xi, (_, *rest) = params[0], _unbatched(params)
         if numbers := _numbers(rest):
-            basis = _coefficients(pickle.dumps([np.zeros(len(numbers[0])), *numbers]))
-            xi = xi + basis.lift @ Solution(basis.latent, Settings()).ep.frame.state_mean
+            model = _coefficients(pickle.dumps([np.zeros(len(numbers[0])), *numbers]))
+            xi = xi + model.expected_parameters(
+                expectation_propagation(model).conditional.state_mean
+            )
         return xi if rv_size_is_none(size) else pt.full((*size, xi.shape[-1]), xi)
 
     def logp(value: TensorVariable, *params: TensorVariable) -> TensorVariable:

@@ -1,7 +1,7 @@
 """Bayesian probit models through the unified skew-normal, without a PyMC model."""
 
-from pymc_pcprior._latent_gaussian.exact import TooCostlyError
-from pymc_pcprior._latent_gaussian.sun import SUN
+from pymc_pcprior._latent_gaussian.clock import TooCostlyError
+from pymc_pcprior._latent_gaussian.models.sun import SUN
 from pymc_pcprior.probit.dynamic import DynamicPosterior, fit_dynamic
 from pymc_pcprior.probit.gp import GPPosterior, fit_gp
 from pymc_pcprior.probit.multinomial import MultinomialPosterior, fit_multinomial

@@ -7,18 +7,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pymc_pcprior._inputs.columns import as_frame, binary_column
+from pymc_pcprior._fit.result import Data
+from pymc_pcprior._inputs.columns import binary_column
 from pymc_pcprior._inputs.design import check_same_rows, design_matrix
 from pymc_pcprior._inputs.limits import check_count, check_memory
 from pymc_pcprior._inputs.parameters import by_label, covariance, shaped, square
-from pymc_pcprior._latent_gaussian.filtering import approximate_filter, particle_filter
+from pymc_pcprior._latent_gaussian.inference.filtering import approximate_filter, particle_filter
 from pymc_pcprior._latent_gaussian.methods import make_settings, solve
+from pymc_pcprior._latent_gaussian.models.state_space import StateSpaceModel
 from pymc_pcprior._latent_gaussian.solution import Settings
-from pymc_pcprior._latent_gaussian.state_space import StateSpaceLatent
 from pymc_pcprior._typing import Floats
-from pymc_pcprior.probit.parts import Part
-from pymc_pcprior.probit.posterior import Labels, Posterior
-from pymc_pcprior.probit.prediction import positive_share
+from pymc_pcprior.probit.posterior import Labels, Posterior, row_labels
+from pymc_pcprior.probit.prediction import positive_probability
 from pymc_pcprior.summaries.panel import new_axes
 
 
@@ -30,56 +30,54 @@ class Filtered(NamedTuple):
     proba: Floats
 
 
-class _Series(Part):
-    @cached_property
-    def noise_covariances(self) -> Floats:
-        frame: Any = self.solution.frame
-        return frame.state_covariances * self.solution.noisy
-
-    @cached_property
-    def variances(self) -> Floats:
-        # In stretches, so that the draws of a long series are never copied whole.
-        stretches = (slice(start, start + 256) for start in range(0, self.mean.size, 256))
-        between = [np.einsum("ij,ij->i", d, d) for d in map(self.solution.spread, stretches)]
-        return np.concatenate(between) + np.diagonal(self.noise_covariances, 0, 1, 2).ravel()
-
-
 class DynamicPosterior(Posterior):
     """The result of :func:`fit_dynamic`. Its summaries are smoothed states, of shape (time, state)."""
 
     variable = "theta"
-    _main: _Series
 
     def __init__(
-        self, labels: Labels, latent: StateSpaceLatent, outcomes: Any, settings: Settings
+        self, labels: Labels, data: Data, model: StateSpaceModel, settings: Settings
     ) -> None:
-        super().__init__(labels, [_Series(solve(latent, settings))])
-        self._latent, self._outcomes = latent, outcomes
+        super().__init__(labels, data, [solve(model, settings)])
+        self._model = model
 
     @cached_property
     def filtered(self) -> Filtered:
-        """The filtering laws: by Monte Carlo, or by EP's forward pass if the fit is approximate."""
-        if self._main.solution.exact:
-            means, variances, log_masses = particle_filter(self._latent, self._settings)
+        """The filtered ``mean`` and ``sd`` of each state, and the one-step predictions ``proba``.
+
+        They come from a particle filter, or from EP's forward pass if the fit is approximate.
+        """
+        if self._main.exact:
+            means, variances, log_masses = particle_filter(self._model, self._settings)
         else:
-            means, variances, log_masses = approximate_filter(self._latent)
+            means, variances, log_masses = approximate_filter(self._model)
         log_masses = log_masses.clip(max=0)
         return Filtered(
             means,
             np.sqrt(variances),
-            np.where(self._outcomes, np.exp(log_masses), -np.expm1(log_masses)),
+            np.where(self._data.y, np.exp(log_masses), -np.expm1(log_masses)),
         )
 
     def _ahead(self, steps: int) -> Any:
-        """For each coming time, the state's centres and the covariance around them."""
-        G, W = self._latent.G, self._latent.W
-        centres, cov = self._main.solution.centres[-len(G) :], self._main.noise_covariances[-1]
+        """For each coming time, the means of the state's components, and their covariance."""
+        G, W = self._model.G, self._model.W
+        means, cov = self._main.component_means[-len(G) :], self._main.component_covariance[-1]
         for _ in range(steps):
-            centres, cov = G @ centres, G @ cov @ G.T + W
-            yield centres, cov
+            means, cov = G @ means, G @ cov @ G.T + W
+            yield means, cov
 
     def forecast(self, steps: int) -> tuple[Floats, Floats]:
-        """The means and the standard deviations of the states at the next ``steps`` times."""
+        """The posterior of the states after the last time.
+
+        Parameters
+        ----------
+        steps : int
+            How many times ahead.
+
+        Returns
+        -------
+        mean, sd : ndarray of shape (steps, states)
+        """
         moments = [
             (c.mean(1), np.sqrt(c.var(1) + cov.diagonal()))
             for c, cov in self._ahead(check_count(steps, "steps"))
@@ -88,15 +86,27 @@ class DynamicPosterior(Posterior):
         return mean, sd
 
     def predict_proba(self, F: Any) -> Floats:
-        """``P(y = 1)`` at the times after the last, with a row of ``F`` for each."""
-        rows = self._columns.matrix(F, "F")[:, None]
+        """The predictive probability that ``y`` is 1 at the times after the last.
+
+        Parameters
+        ----------
+        F : array_like or DataFrame
+            A row for each coming time. Named columns are matched by name.
+
+        Returns
+        -------
+        ndarray of shape (rows,)
+        """
+        rows = self._data.columns.matrix(F, "F")[:, None]
         ahead = zip(rows, self._ahead(len(rows)), strict=True)
         return np.concatenate(
-            [positive_share(row @ c, 1 + np.vecdot(row @ cov, row)) for row, (c, cov) in ahead]
+            [
+                positive_probability(row @ c, 1 + np.vecdot(row @ cov, row))
+                for row, (c, cov) in ahead
+            ]
         )
 
-    def plot(self, ax: Any = None, *, prob: float = 0.95, max_rows: int = 12) -> Any:
-        """Draw the smoothed path of each of the first ``max_rows`` states. Returns their axes."""
+    def _plot(self, ax: Any, prob: float, max_rows: int) -> Any:
         low, high = self.interval(prob)
         axes = new_axes(min(self._shape[1], max_rows), ax)
         times = np.arange(1, self._shape[0] + 1)
@@ -111,7 +121,7 @@ class DynamicPosterior(Posterior):
             )
             panel.plot(times, self.mean[:, k], label="smoothed mean")
             panel.set_xlabel("time step")
-            panel.set_ylabel(self._columns.names[k], parse_math=False)
+            panel.set_ylabel(self._data.columns.names[k], parse_math=False)
         axes[0].legend(frameon=False)
         return axes
 
@@ -128,19 +138,48 @@ def fit_dynamic(
     random_seed: Any = None,
     **options: Any,
 ) -> DynamicPosterior:
-    """Fit ``P(y[t] = 1) = Phi(F[t] @ theta[t])``, with ``theta[t] ~ N(G @ theta[t - 1], W)``.
+    r"""Fit a dynamic probit model, for a binary time series [1]_.
 
-    Arguments not listed here are those of :func:`fit`. For very long series use ``method="ep"``.
+    .. math::
+
+        P(y_t = 1 \mid \theta_t) = \Phi(F_t^\top \theta_t), \qquad
+        \theta_t \sim N(G \theta_{t-1}, W), \qquad \theta_0 \sim N(m_0, P_0).
+
+    For very long series use ``method="ep"``.
 
     Parameters
     ----------
     F : array_like or DataFrame
         A row for each time, in order, and a column for each state. No intercept is added.
+    y : array_like
+        0 and 1, booleans, -1 and 1, or any two labels.
     W, G : array_like
         The covariance of a step, which may be singular, and the transition matrix. A number or a
         vector stands for a diagonal matrix.
     m0, P0 : array_like
         The mean and covariance of ``theta[0]``. The first outcome is at ``t = 1``.
+    method, random_seed, **options
+        As for :func:`fit`.
+
+    Returns
+    -------
+    DynamicPosterior
+
+    Examples
+    --------
+    .. code-block:: python
+
+        import numpy as np
+        from pymc_pcprior import probit
+
+        rained = [0, 0, 0, 1, 0, 1, 1, 1, 0, 1, 1, 1]
+        post = probit.fit_dynamic(np.ones(12), rained, W=0.1, P0=1, random_seed=1)
+        post.filtered.mean, post.predict_proba(np.ones(3))
+
+    References
+    ----------
+    .. [1] Fasano, A., Rebaudo, G., Durante, D. and Petrone, S. (2021). A closed-form filter for binary
+       time series. Statistics and Computing, 31, 47.
     """
     settings = make_settings(method, random_seed, **options)
     check_same_rows(F, y, ("F", "y"))
@@ -148,7 +187,7 @@ def fit_dynamic(
     outcomes, classes = binary_column(y, any_labels=True)
     p, names = design.shape[1], columns.names
     check_memory(8 * design.size * p, "fit", "Use fewer states.")
-    latent = StateSpaceLatent(
+    model = StateSpaceModel(
         (2.0 * outcomes - 1)[:, None] * design,
         square("G", by_label("G", G, names), p),
         covariance("W", by_label("W", W, names), p, singular=True),
@@ -156,5 +195,6 @@ def fit_dynamic(
         covariance("P0", by_label("P0", P0, names), p, singular=True),
     )
     title = f"Dynamic probit for P(y = {classes[1]!r}): {len(design)} times, {p} states"
-    labels = Labels(title, {"time": as_frame(F, "F").index, "state": names}, columns, classes)
-    return DynamicPosterior(labels, latent, outcomes, settings)
+    times = {"time": row_labels(F)}
+    labels = Labels(title, times | {"state": names}, classes)
+    return DynamicPosterior(labels, Data(outcomes, times, design, columns), model, settings)

@@ -1,29 +1,29 @@
 """What the three regression models share: a design, a prior and constraints."""
 
-from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 
 from pymc_pcprior._arviz import label_text
+from pymc_pcprior._fit.result import Data, Variable
 from pymc_pcprior._inputs.design import Columns, check_same_rows, design_matrix
-from pymc_pcprior._latent_gaussian.coefficients import (
-    Coefficients,
+from pymc_pcprior._latent_gaussian.clock import time_limit
+from pymc_pcprior._latent_gaussian.inference.ep import expectation_propagation
+from pymc_pcprior._latent_gaussian.inference.evidence import Evidence
+from pymc_pcprior._latent_gaussian.methods import solve
+from pymc_pcprior._latent_gaussian.models.coefficients import (
+    CoefficientModel,
     ConstrainedGaussian,
     Constraints,
 )
-from pymc_pcprior._latent_gaussian.evidence import Evidence
-from pymc_pcprior._latent_gaussian.methods import solve
-from pymc_pcprior._latent_gaussian.solution import Settings, Solution
-from pymc_pcprior._latent_gaussian.sun import SUN
+from pymc_pcprior._latent_gaussian.models.sun import SUN
+from pymc_pcprior._latent_gaussian.solution import Settings, sampled_evidence
 from pymc_pcprior._typing import Floats
 from pymc_pcprior.probit.default_prior import DefaultPrior
-from pymc_pcprior.probit.parts import LinearPart
 from pymc_pcprior.probit.posterior import Labels, Posterior
-from pymc_pcprior.probit.prediction import averaged
 from pymc_pcprior.probit.priors import PriorArguments, ScaledPrior, coefficient_prior
 from pymc_pcprior.probit.unknown_scale import integrate_scale
 
@@ -32,7 +32,7 @@ def read_design(X: Any, y: Any, intercept: bool | None, prior: Any) -> tuple[Flo
     """The design matrix. After an earlier fit, it has that fit's columns."""
     check_same_rows(X, y)
     if isinstance(prior, LinearPosterior):
-        return prior._columns.matrix(X), prior._columns
+        return prior._data.columns.matrix(X), prior._data.columns
     return design_matrix(X, intercept)
 
 
@@ -42,17 +42,17 @@ class LinearPosterior(Posterior):
     Attributes
     ----------
     scale : Series or None
-        If the prior's scale was unknown, its posterior probabilities on a grid.
+        If the prior's scale was unknown, its posterior probabilities on a grid. The summary and
+        the variable ``scale`` of :meth:`sample` have its continuous law.
     """
 
-    _parts: Sequence[LinearPart]
     _default: DefaultPrior | None = None
 
     def __init__(
         self,
         labels: Labels,
-        design: Floats,
-        data: Constraints,
+        data: Data,
+        constraints: Constraints,
         arguments: PriorArguments,
         settings: Settings,
         error_cov: Any = 1.0,
@@ -65,29 +65,39 @@ class LinearPosterior(Posterior):
                 )
             known = earlier._conjugate_form()
             if earlier._default is not None:
-                self._default = earlier._default.extended(design)
+                self._default = earlier._default.extended(data.design)
                 known = replace(known, root=self._default.root())
             arguments = arguments._replace(prior=known)
         elif arguments.is_default:
-            outcomes = np.prod([len(axis) for axis in labels.coords.values()]) // design.shape[1]
+            outcomes = (
+                np.prod([len(axis) for axis in labels.coords.values()]) // data.design.shape[1]
+            )
             across = np.eye(outcomes) - arguments.sum_to_zero / outcomes
-            self._default = DefaultPrior.for_design(design, labels.columns.intercept, across)
+            self._default = DefaultPrior.for_design(data.design, data.columns.intercept, across)
         prior = coefficient_prior(labels.coords, arguments, self._default)
-        self._prior, self._data = None if isinstance(prior, ScaledPrior) else prior, data
+        self._prior = None if isinstance(prior, ScaledPrior) else prior
+        self._constraints = constraints
         self.scale: pd.Series | None = None
-        if isinstance(prior, ScaledPrior):
-            parts, self.scale, self._evidence = integrate_scale(prior, data, settings)
-            super().__init__(labels, parts, self.scale.to_numpy())
-        else:
-            basis = Coefficients(self._conjugate_form())
-            super().__init__(labels, [LinearPart(solve(basis.latent, settings), basis)])
+        with time_limit(settings.max_seconds):
+            if isinstance(prior, ScaledPrior):
+                solutions, self.scale, self._marginal, self._evidence = integrate_scale(
+                    lambda scale: CoefficientModel(prior.at(scale).given(constraints)),
+                    prior.scale_prior,
+                    settings,
+                )
+                super().__init__(labels, data, solutions, self.scale.to_numpy())
+                self._settings = settings
+                self.variables["scale"] = Variable(rows=["prior scale"])
+            else:
+                model = CoefficientModel(self._conjugate_form())
+                super().__init__(labels, data, [solve(model, settings)])
 
     def _conjugate_form(self) -> ConstrainedGaussian:
         if self._prior is None:
             raise ValueError(
                 "With an unknown prior scale the posterior is not a SUN. Refit to all the data."
             )
-        return self._prior.given(self._data)
+        return self._prior.given(self._constraints)
 
     @property
     def sun(self) -> SUN:
@@ -96,18 +106,38 @@ class LinearPosterior(Posterior):
 
     @cached_property
     def _evidence(self) -> Evidence:
-        joint = self._main.solution.evidence
+        joint = self._main.evidence
         if self._prior is None or not self._prior.constraints:
             return joint
         # A skewed prior is a Gaussian given constraints of its own, whose probability divides out.
-        latent = Coefficients(self._prior).latent
-        prior = Solution(latent, self._settings)
+        model = CoefficientModel(self._prior)
         # Subtracting a lower bound would not leave one, so only EP uses its own figure here.
-        own = Evidence(prior.ep.log_evidence, np.nan, "") if self.method == "ep" else prior.evidence
+        if self.method == "ep":
+            ep = expectation_propagation(model, self._settings.tolerance)
+            return joint._replace(log=joint.log - ep.log_evidence)
+        own = sampled_evidence(model, self._settings)
         return Evidence(joint.log - own.log, float(np.hypot(joint.error, own.error)), joint.kind)
 
-    def _predict(self, X: Any, predict: Callable[[LinearPart, Floats], Floats]) -> Floats:
-        return averaged(self._parts, self._weights, self._columns.matrix(X), predict)
+    def _draw(self, count: int, random_seed: Any) -> dict[str, Floats]:
+        if self.scale is None:
+            return super()._draw(count, random_seed)
+        # One level picks a node of the grid, and a scale from the part that the node stands for.
+        rng, values = self._generator(random_seed), np.empty((count, np.prod(self._shape)))
+        levels = rng.random(count)
+        nodes = self._weights.cumsum()[:-1].searchsorted(levels)
+        with time_limit(self._settings.max_seconds):
+            for node, own in zip(*np.unique(nodes, return_counts=True), strict=True):
+                values[nodes == node] = self._solutions[node].draw(
+                    own, rng, reuse=random_seed is None
+                )
+        return {
+            self.variable: values.reshape(count, *self._shape),
+            "scale": self._marginal.ppf(levels),
+        }
+
+    @cached_property
+    def _summary_draws(self) -> dict[str, Floats]:
+        return {"scale": self._marginal.ppf((np.arange(20_000) + 0.5) / 20_000)}
 
     @cached_property
     def prior_sensitivity(self) -> Floats:
@@ -116,23 +146,14 @@ class LinearPosterior(Posterior):
         It is measured in posterior standard deviations, for a Gaussian with the posterior's moments:
         near 0 where the data decide, and near 1 where the prior does.
         """
-        part: Any = self._main
-        basis, spread = part.basis, part.solution.spread()
-        cov = part._noise_root @ part._noise_root.T + spread @ spread.T
-        units = np.abs(basis.lift).max(1, keepdims=True) + np.finfo(float).tiny
-        lift, unseen = basis.lift / units, basis.unseen_variances / units[:, 0] / units[:, 0]
-        # The state's prior precision is I, so the derivatives are cov @ cov and cov @ mean.
-        response = lift @ cov
-        variances = np.vecdot(response, lift) + unseen
-        widening = (np.vecdot(response, response) + unseen) / variances
-        shift = np.abs(response @ part.solution.mean) / np.sqrt(variances)
-        return (widening + shift).reshape(self._shape)
+        solution, model = self._main, cast(CoefficientModel, self._main.model)
+        values = model.prior_sensitivity(solution.state_mean, solution.state_covariance)
+        return values.reshape(self._shape)
 
     def _header(self) -> list[str]:
         lines = super()._header()
         if self.scale is not None:
-            levels = self.scale.cumsum() - self.scale / 2
-            median = np.exp(np.interp(0.5, levels, np.log(self.scale.index)))
+            median = self._marginal.median()
             lines.append(f"Prior scale: integrated out, posterior median {median:.2g}")
         labels = pd.MultiIndex.from_product(list(self.coords.values()))
         if len(weak := labels[self.prior_sensitivity.ravel() > 0.5]):

@@ -1,19 +1,20 @@
 """One of several classes in each row (Fasano and Durante, 2022)."""
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
+from pymc_pcprior._fit.result import Data
 from pymc_pcprior._inputs.columns import class_column
 from pymc_pcprior._inputs.limits import check_memory
 from pymc_pcprior._inputs.parameters import by_label, covariance
-from pymc_pcprior._latent_gaussian.coefficients import Constraints
 from pymc_pcprior._latent_gaussian.methods import make_settings
+from pymc_pcprior._latent_gaussian.models.coefficients import Constraints, ReducedModel
+from pymc_pcprior._latent_gaussian.solution import Solution
 from pymc_pcprior._typing import Floats
 from pymc_pcprior.probit.linear_model import LinearPosterior, read_design
-from pymc_pcprior.probit.parts import LinearPart
-from pymc_pcprior.probit.posterior import Labels
-from pymc_pcprior.probit.prediction import orthant_share, stacked, utilities
+from pymc_pcprior.probit.posterior import Labels, row_labels
+from pymc_pcprior.probit.prediction import orthant_probability, predictive, stacked
 from pymc_pcprior.probit.priors import PriorArguments
 
 MAX_CLASSES = 50
@@ -35,13 +36,26 @@ class MultinomialPosterior(LinearPosterior):
     """
 
     def predict_proba(self, X: Any) -> Floats:
-        """The probability of each class for each new row."""
+        """The posterior predictive probability of each class.
+
+        Parameters
+        ----------
+        X : array_like or DataFrame
+            New rows. Named columns are matched by name.
+
+        Returns
+        -------
+        ndarray of shape (rows, classes)
+        """
         selection = _selection(self.classes, self.coords["class"])
 
-        def predict(part: LinearPart, design: Floats) -> Floats:
-            means, cov = utilities(part, design, selection, self._error_cov)
+        def predict(solution: Solution, design: Floats) -> Floats:
+            means, cov = predictive(
+                solution, stacked(design, selection), len(selection), thinned=True
+            )
+            cov += self._error_cov
             shares = np.column_stack(
-                [orthant_share(c @ means, c @ cov @ c.T) for c in _contrasts(len(selection))]
+                [orthant_probability(c @ means, c @ cov @ c.T) for c in _contrasts(len(selection))]
             )
             return shares / shares.sum(1, keepdims=True)
 
@@ -50,8 +64,9 @@ class MultinomialPosterior(LinearPosterior):
     def _sums_are_fixed(self) -> bool:
         """Whether the prior leaves no variance to the first column's sum over the classes."""
         classes, columns = self._shape
-        _, *loadings = self._parts[0].basis.at(np.tile(np.eye(1, columns), classes))
-        return bool(np.linalg.norm(np.hstack(loadings)) < 1e-6 * self.sd[:, 0].sum())
+        model = cast(ReducedModel, self._main.model)
+        _, *loadings = model.at(np.tile(np.eye(1, columns), classes))
+        return bool(np.abs(np.hstack(loadings)).max() < 1e-6 * self.sd[:, 0].sum())
 
     def _header(self) -> list[str]:
         if others := [label for label in self.classes if label not in self.coords["class"]]:
@@ -83,13 +98,16 @@ def fit_multinomial(
     intercept: bool | None = None,
     **options: Any,
 ) -> MultinomialPosterior:
-    """Fit ``y[i] = argmax_k (X[i] @ beta[k] + error[i, k])``, with ``error[i] ~ N(0, cov)``.
+    r"""Fit a multinomial probit model, for one of several unordered classes in each row [1]_.
 
-    Arguments not listed here are those of :func:`fit`. A prior for one class's coefficients applies to
-    each class independently.
+    .. math::
+
+        y_i = \arg\max_k \, (x_i^\top \beta_k + e_{ik}), \qquad e_i \sim N(0, \Sigma).
 
     Parameters
     ----------
+    X : array_like or DataFrame
+        The predictors.
     y : array_like
         The labels, of at most 50 classes. Every category of a categorical column is a class, even
         one that does not occur.
@@ -100,6 +118,30 @@ def fit_multinomial(
         depends on how the classes are named or ordered. Under the default prior the coefficients
         then sum to 0 over the classes; under a given one, only their differences are informed by
         the data.
+    prior_mean, prior_sd, prior_cov, prior, intercept
+        As for :func:`fit`. A prior for one class's coefficients applies to each independently.
+    method, random_seed, **options
+        As for :func:`fit`.
+
+    Returns
+    -------
+    MultinomialPosterior
+
+    Examples
+    --------
+    .. code-block:: python
+
+        from pymc_pcprior import probit
+
+        distance = [1, 2, 3, 4, 5, 6, 8, 9, 12]
+        mode = ["walk", "walk", "bus", "walk", "bus", "car", "bus", "car", "car"]
+        post = probit.fit_multinomial(distance, mode, reference="walk", random_seed=1)
+        post.classes, post.predict_proba([2, 10])
+
+    References
+    ----------
+    .. [1] Fasano, A. and Durante, D. (2022). A class of conjugate priors for multinomial probit models
+       which includes the multivariate normal one. Journal of Machine Learning Research, 23(30), 1-26.
     """
     settings = make_settings(method, random_seed, **options)
     design, columns = read_design(X, y, intercept, prior)
@@ -113,8 +155,9 @@ def fit_multinomial(
     check_memory(3 * design.size * len(classes) ** 2, "fit", "Use fewer rows, columns or classes.")
     contrasts = _contrasts(len(classes))
     rows = stacked(design, (contrasts @ _selection(classes, free))[codes])
-    data = Constraints(rows, noise=(contrasts @ cov @ contrasts.mT)[codes])
+    constraints = Constraints(rows, noise=(contrasts @ cov @ contrasts.mT)[codes])
     title = f"Multinomial probit: {len(design)} rows, {len(classes)} classes"
-    labels = Labels(title, {"class": free, "coefficient": columns.names}, columns, classes)
+    labels = Labels(title, {"class": free, "coefficient": columns.names}, classes)
+    data = Data(codes, {"row": row_labels(X)}, design, columns)
     priors = PriorArguments(prior_mean, prior_sd, prior_cov, prior, sum_to_zero=reference is None)
-    return MultinomialPosterior(labels, design, data, priors, settings, cov)
+    return MultinomialPosterior(labels, data, constraints, priors, settings, cov)

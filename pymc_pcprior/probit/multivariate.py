@@ -6,16 +6,22 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pymc_pcprior._fit.result import Data
 from pymc_pcprior._inputs.columns import as_frame, binary_column
 from pymc_pcprior._inputs.limits import check_memory
 from pymc_pcprior._inputs.parameters import by_label, covariance
-from pymc_pcprior._latent_gaussian.coefficients import Constraints
 from pymc_pcprior._latent_gaussian.methods import make_settings
+from pymc_pcprior._latent_gaussian.models.coefficients import Constraints
+from pymc_pcprior._latent_gaussian.solution import Solution
 from pymc_pcprior._typing import Floats
 from pymc_pcprior.probit.linear_model import LinearPosterior, read_design
-from pymc_pcprior.probit.parts import LinearPart
-from pymc_pcprior.probit.posterior import Labels
-from pymc_pcprior.probit.prediction import orthant_share, positive_share, stacked, utilities
+from pymc_pcprior.probit.posterior import Labels, row_labels
+from pymc_pcprior.probit.prediction import (
+    orthant_probability,
+    positive_probability,
+    predictive,
+    stacked,
+)
 from pymc_pcprior.probit.priors import PriorArguments
 
 MAX_JOINT_OUTCOMES = 10
@@ -31,23 +37,39 @@ class MultivariatePosterior(LinearPosterior):
     """
 
     def predict_proba(self, X: Any) -> Floats:
-        """``P(y = 1)`` for each new row and each outcome."""
+        """The posterior predictive probability that each outcome is 1.
 
-        def predict(part: LinearPart, design: Floats) -> Floats:
-            means, cov = utilities(
-                part, design, np.eye(len(self._error_cov)), self._error_cov, thinned=False
-            )
-            variances = np.diagonal(cov, axis1=1, axis2=2)
-            return positive_share(means.reshape(variances.size, -1), variances.ravel()).reshape(
-                variances.shape
-            )
+        Parameters
+        ----------
+        X : array_like or DataFrame
+            New rows. Named columns are matched by name.
+
+        Returns
+        -------
+        ndarray of shape (rows, outcomes)
+        """
+        size = len(self._error_cov)
+
+        def predict(solution: Solution, design: Floats) -> Floats:
+            means, cov = predictive(solution, stacked(design, np.eye(size)), size)
+            return positive_probability(means, np.diagonal(cov + self._error_cov, 0, 1, 2))
 
         return self._predict(X, predict)
 
     def predict_joint(self, X: Any, patterns: Any = None) -> pd.DataFrame:
-        """The probability of each pattern of 0s and 1s (columns) for each new row.
+        """The posterior predictive probability of whole patterns of outcomes.
 
-        By default the patterns are all that are possible, for up to 10 outcomes.
+        Parameters
+        ----------
+        X : array_like or DataFrame
+            New rows. Named columns are matched by name.
+        patterns : array_like, optional
+            Rows of 0s and 1s. By default all that are possible, for up to 10 outcomes.
+
+        Returns
+        -------
+        DataFrame
+            A row for each new row, and a column for each pattern.
         """
         size = len(self._error_cov)
         if patterns is None and size > MAX_JOINT_OUTCOMES:
@@ -62,10 +84,12 @@ class MultivariatePosterior(LinearPosterior):
         if patterns.shape[1] != size or not np.isin(patterns, [0, 1]).all():
             raise ValueError(f"Each pattern must be {size} values of 0 or 1.")
 
-        def predict(part: LinearPart, design: Floats) -> Floats:
-            means, cov = utilities(part, design, np.eye(size), self._error_cov)
+        def predict(solution: Solution, design: Floats) -> Floats:
+            means, cov = predictive(solution, stacked(design, np.eye(size)), size, thinned=True)
+            cov += self._error_cov
             shares = [
-                orthant_share(s[:, None] * means, np.outer(s, s) * cov) for s in 2.0 * patterns - 1
+                orthant_probability(s[:, None] * means, np.outer(s, s) * cov)
+                for s in 2.0 * patterns - 1
             ]
             return np.column_stack(shares)
 
@@ -89,17 +113,44 @@ def fit_multivariate(
     intercept: bool | None = None,
     **options: Any,
 ) -> MultivariatePosterior:
-    """Fit ``Y[i, k] = (X[i] @ beta[k] + error[i, k] > 0)``, with ``error[i] ~ N(0, cov)``.
+    r"""Fit a multivariate probit model, for several correlated binary outcomes in each row [1]_.
 
-    Arguments not listed here are those of :func:`fit`. A prior for one outcome's coefficients applies
-    to each outcome independently.
+    .. math::
+
+        y_{ik} = 1 \iff x_i^\top \beta_k + e_{ik} > 0, \qquad e_i \sim N(0, \Sigma).
 
     Parameters
     ----------
+    X : array_like or DataFrame
+        The predictors.
     Y : array_like or DataFrame
         A column for each binary outcome.
     cov : array_like
         The known covariance of the errors.
+    prior_mean, prior_sd, prior_cov, prior, intercept
+        As for :func:`fit`. A prior for one outcome's coefficients applies to each independently.
+    method, random_seed, **options
+        As for :func:`fit`.
+
+    Returns
+    -------
+    MultivariatePosterior
+
+    Examples
+    --------
+    .. code-block:: python
+
+        from pymc_pcprior import probit
+
+        age = [25, 32, 41, 48, 55, 63]
+        symptoms = {"cough": [0, 0, 1, 0, 1, 1], "wheeze": [0, 0, 0, 1, 1, 1]}
+        post = probit.fit_multivariate(age, symptoms, cov=[[1, 0.5], [0.5, 1]], random_seed=1)
+        post.predict_joint([30, 60])
+
+    References
+    ----------
+    .. [1] Chib, S. and Greenberg, E. (1998). Analysis of multivariate probit models. Biometrika,
+       85(2), 347-361.
     """
     settings = make_settings(method, random_seed, **options)
     design, columns = read_design(X, Y, intercept, prior)
@@ -118,14 +169,16 @@ def fit_multivariate(
         )
     cov = covariance("cov", by_label("cov", cov, list(coded)), size)
     check_memory(3 * design.size * size**2, "fit", "Use fewer rows, columns or outcomes.")
-    signs = 2.0 * np.column_stack([column.codes for column in coded.values()]) - 1
-    data = Constraints(
+    outcomes = np.column_stack([column.codes for column in coded.values()])
+    signs = 2.0 * outcomes - 1
+    constraints = Constraints(
         stacked(design, np.eye(size)),
         signs=signs.ravel(),
         noise=cov * signs[:, :, None] * signs[:, None, :],
     )
     title = f"Multivariate probit: {len(design)} rows, {size} outcomes"
     classes = {name: column.labels for name, column in coded.items()}
-    labels = Labels(title, {"outcome": list(coded), "coefficient": columns.names}, columns, classes)
+    labels = Labels(title, {"outcome": list(coded), "coefficient": columns.names}, classes)
+    data = Data(outcomes, {"row": row_labels(X), "outcome": list(coded)}, design, columns)
     priors = PriorArguments(prior_mean, prior_sd, prior_cov, prior)
-    return MultivariatePosterior(labels, design, data, priors, settings, cov)
+    return MultivariatePosterior(labels, data, constraints, priors, settings, cov)

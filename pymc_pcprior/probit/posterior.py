@@ -1,27 +1,22 @@
-"""The result interface that all probit models and methods share."""
+"""What the results of all probit models share."""
 
-from __future__ import annotations
-
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 from scipy import stats
 from scipy.special import ndtri
 
-from pymc_pcprior._arviz import as_chains, label_text, to_arviz
-from pymc_pcprior._inputs.design import Columns
+from pymc_pcprior._fit.result import Data, Fit, Variable, interval_levels
+from pymc_pcprior._inputs.columns import as_frame
 from pymc_pcprior._inputs.limits import check_count, check_memory
-from pymc_pcprior._latent_gaussian.clock import TooCostlyError
-from pymc_pcprior._latent_gaussian.evidence import Evidence, UnreliableEvidenceError
+from pymc_pcprior._latent_gaussian import policy
+from pymc_pcprior._latent_gaussian.clock import TooCostlyError, time_limit
+from pymc_pcprior._latent_gaussian.inference.evidence import Evidence, UnreliableEvidenceError
+from pymc_pcprior._latent_gaussian.solution import Solution
 from pymc_pcprior._typing import Floats
-from pymc_pcprior.probit.parts import Part
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 _METHOD_NAMES = {
     "exact": "exact, independent draws",
@@ -39,11 +34,15 @@ class Labels(NamedTuple):
 
     title: str
     coords: dict[str, Sequence[Any]]
-    columns: Columns
     classes: Any
 
 
-class Posterior:
+def row_labels(X: Any) -> Sequence[Any]:
+    """The index of a table, which for an array needs no pandas."""
+    return range(len(X)) if type(X) is np.ndarray else as_frame(X, "X").index
+
+
+class Posterior(Fit):
     """The posterior of a probit model. Summaries are computed when they are first used.
 
     Attributes
@@ -64,35 +63,41 @@ class Posterior:
     #: The name of the reported array.
     variable = "beta"
 
-    def __init__(self, labels: Labels, parts: Sequence[Part], weights: Any = (1.0,)) -> None:
-        self._title, self.coords, self._columns, self.classes = labels
-        # A prior with an unknown scale makes the posterior a mixture of several parts.
-        self._parts, self._weights = parts, np.asarray(weights)
-        self._main = parts[int(self._weights.argmax())]
-        self._shape = tuple(map(len, self.coords.values()))
-        self._settings = self._main.solution.settings
-        self.method, self.diagnostics = self._main.solution.method, self._main.solution.diagnostics
-        self.converged = all(part.solution.converged for part in parts)
+    def __init__(
+        self, labels: Labels, data: Data, solutions: Sequence[Solution], weights: Any = (1.0,)
+    ) -> None:
+        title, self.coords, self.classes = labels
+        super().__init__(title, data, {self.variable: Variable(self.coords)})
+        # A prior with an unknown scale makes the posterior a mixture, in the order of the scales.
+        self._solutions, self._weights = solutions, np.asarray(weights)
+        self._main = solutions[int(self._weights.cumsum().searchsorted(0.5))]
+        self._shape, self._settings = tuple(map(len, self.coords.values())), self._main.settings
+        self.method, self.diagnostics = self._main.method, self._main.diagnostics
+        self.converged = all(solution.converged for solution in solutions)
 
     @cached_property
     def mean(self) -> Floats:
         """The posterior means."""
-        return (self._weights @ [part.mean for part in self._parts]).reshape(self._shape)
+        with time_limit(self._settings.max_seconds):
+            return (self._weights @ [own.mean for own in self._solutions]).reshape(self._shape)
 
     @cached_property
     def sd(self) -> Floats:
         """The posterior standard deviations."""
-        spreads = [part.variances + (part.mean - self.mean.ravel()) ** 2 for part in self._parts]
-        return np.sqrt(self._weights @ spreads).reshape(self._shape)
+        if len(self._solutions) == 1:
+            return self._main.sd.reshape(self._shape)
+        mean = self.mean.ravel()  # Squares would overflow for columns in extreme units.
+        spreads = [np.hypot(own.sd, own.mean - mean) for own in self._solutions]
+        return np.hypot.reduce(np.sqrt(self._weights)[:, None] * spreads).reshape(self._shape)
 
     @cached_property
     def mode(self) -> Floats:
-        """The posterior mode, whatever the method. An unknown prior scale is held at its likeliest."""
-        return self._main.locate(self._main.solution.mode).reshape(self._shape)
+        """The posterior mode, whatever the method. An unknown prior scale is held near its median."""
+        return self._main.mode.reshape(self._shape)
 
     @cached_property
     def _evidence(self) -> Evidence:
-        return self._main.solution.evidence
+        return self._main.evidence
 
     @property
     def log_evidence(self) -> float:
@@ -115,89 +120,82 @@ class Posterior:
         return self.log_evidence if "elbo" in self.diagnostics else None
 
     def interval(self, prob: float = 0.95) -> tuple[Floats, Floats]:
-        """The lower and the upper ends of equal-tailed credible intervals."""
-        low, high = self._interval(prob, slice(0, self.mean.size))
+        """Equal-tailed credible intervals.
+
+        Parameters
+        ----------
+        prob : float, default 0.95
+            The mass of each.
+
+        Returns
+        -------
+        low, high : ndarray
+            Their ends, in the shape of ``mean``.
+        """
+        low, high = self._quantiles(interval_levels(prob), self.mean.size)
         return low.reshape(self._shape), high.reshape(self._shape)
 
-    def _interval(self, prob: float, which: slice) -> Floats:
-        if not 0 < prob < 1:
-            raise ValueError(f"prob must lie in (0, 1), got {prob}.")
-        levels = np.array([1 - prob, 1 + prob]) / 2
-        if len(self._parts) == 1 and self._main.solution.gaussian:
-            return self.mean.ravel()[which] + np.outer(ndtri(levels), self.sd.ravel()[which])
+    def _quantiles(self, levels: Floats, count: int) -> Floats:
+        if len(self._solutions) == 1 and self._main.gaussian:
+            return self.mean.ravel()[:count] + np.outer(ndtri(levels), self.sd.ravel()[:count])
         rng = self._settings.generator("interval")
         total = max(self._settings.draws / self._weights.max(), 1000)
         states = []
-        for part, weight in zip(self._parts, self._weights, strict=True):
-            centres, count = part.solution.centres, round(weight * total)
-            if len(self._parts) > 1 or count > centres.shape[1]:
-                centres = centres[:, np.arange(count) % centres.shape[1]]
-            states.append(part.solution.states(centres, rng))
+        for solution, weight in zip(self._solutions, self._weights, strict=True):
+            means, wanted = solution.component_means, round(weight * total)
+            if len(self._solutions) > 1 or wanted > means.shape[1]:
+                means = means[:, np.arange(wanted) % means.shape[1]]
+            states.append((solution.model, solution.draw_states(means, rng)))
         ends = []
-        for start in range(which.start, which.stop, 256):  # Wide fits never hold all their draws.
-            chunk = slice(start, min(start + 256, which.stop))
-            pairs = zip(self._parts, states, strict=True)
-            draws = np.hstack([part.marginal_values(own, chunk, rng) for part, own in pairs])
+        for start in range(0, count, 256):  # Wide fits never hold all their draws.
+            chunk = slice(start, min(start + 256, count))
+            draws = np.hstack([model.draw_marginals(own, chunk, rng) for model, own in states])
             ends.append(stats.quantile(np.ascontiguousarray(draws), levels[None], axis=1).T)
         return np.hstack(ends)
+
+    def _describe(self, name: str, levels: Floats, count: int) -> Floats:
+        if name != self.variable:
+            return super()._describe(name, levels, count)
+        moments = self.mean.ravel()[:count], self.sd.ravel()[:count]
+        return np.vstack([*moments, self._quantiles(levels, count)])
+
+    def draw(self, draws: int = 1000, random_seed: Any = None) -> Floats:
+        """Draw the reported array from the posterior.
+
+        Parameters
+        ----------
+        draws : int, default 1000
+            How many.
+        random_seed : int or Generator, optional
+            Without one, each call gives new draws that follow from the seed of the fit.
+
+        Returns
+        -------
+        ndarray
+            The draws along the first axis, each in the shape of ``mean``.
+        """
+        check_memory(3 * check_count(draws) * np.prod(self._shape, dtype=float), "draws")
+        return self._draw(draws, random_seed)[self.variable]
 
     @cached_property
     def _stream(self) -> np.random.Generator:
         return self._settings.generator("draws")
 
-    def draw(self, draws: int = 1000, random_seed: Any = None) -> Floats:
-        """Posterior draws, along the first axis.
+    def _generator(self, random_seed: Any) -> np.random.Generator:
+        return self._stream if random_seed is None else np.random.default_rng(random_seed)
 
-        Without a seed, each call gives new draws that follow from the seed of the fit.
-        """
-        check_memory(3 * check_count(draws) * np.prod(self._shape, dtype=float), "draws")
-        rng = self._stream if random_seed is None else np.random.default_rng(random_seed)
+    def _draw(self, count: int, random_seed: Any) -> dict[str, Floats]:
+        with time_limit(self._settings.max_seconds):
+            values = self._main.draw(count, self._generator(random_seed), reuse=random_seed is None)
+        return {self.variable: values.reshape(count, *self._shape)}
 
-        def from_part(part: Part, count: int) -> Floats:
-            centres = part.solution.new_centres(count, rng, reuse=random_seed is None)
-            return part.values(part.solution.states(centres, rng), rng)
-
-        if len(self._parts) == 1:
-            return from_part(self._main, draws).reshape(draws, *self._shape)
-        counts = zip(self._parts, rng.multinomial(draws, self._weights), strict=True)
-        values = np.concatenate([from_part(part, count) for part, count in counts if count])
-        return rng.permutation(values).reshape(draws, *self._shape)
-
-    def sample(self, draws: int = 1000, random_seed: Any = None) -> Any:
-        """The same as an ArviZ object, in four chains if ``draws`` is a multiple of four from 16 up."""
-        values = as_chains(self.draw(draws, random_seed))
-        return to_arviz(
-            {"posterior": {self.variable: values}}, self.coords, {self.variable: list(self.coords)}
-        )
-
-    def summary(self, prob: float = 0.95) -> pd.DataFrame:
-        """Means, standard deviations and intervals."""
-        return self._table(prob, self.mean.size)
-
-    def _table(self, prob: float, rows: int) -> pd.DataFrame:
-        low, high = self._interval(prob, slice(0, rows))
-        index = pd.MultiIndex.from_product(list(self.coords.values()), names=list(self.coords))[
-            :rows
-        ]
-        columns = {"mean": self.mean.ravel()[:rows], "sd": self.sd.ravel()[:rows]}
-        columns |= {f"{50 * (1 - prob):g}%": low, f"{50 * (1 + prob):g}%": high}
-        return pd.DataFrame(columns, index if index.nlevels > 1 else index.get_level_values(0))
-
-    def plot(self, ax: Axes | None = None, *, prob: float = 0.95, max_rows: int = 30) -> Axes:
-        """Draw means and intervals; of the ``max_rows`` that are clearest from 0, if there are more."""
-        import matplotlib.pyplot as plt
-
-        table = self.summary(prob)
-        shown = table.iloc[np.sort(np.argsort(-np.abs(self.mean / self.sd).ravel())[:max_rows])]
-        ax = ax or plt.subplots(figsize=(6, 1.2 + 0.25 * len(shown)), layout="constrained")[1]
-        heights = -np.arange(len(shown))
-        ax.axvline(0, color="0.6", linewidth=0.8)
-        ax.hlines(heights, shown.iloc[:, 2], shown.iloc[:, 3], color="C0")
-        ax.plot(shown["mean"], heights, "o", color="C0", markersize=4)
-        ax.set_yticks(heights, list(map(label_text, shown.index)), parse_math=False)
-        note = f" ({len(shown)} of {len(table)})" if len(shown) < len(table) else ""
-        ax.set_xlabel(f"{self.variable}: mean and {100 * prob:g}% interval{note}")
-        return ax
+    def _predict(self, X: Any, predict: Callable[[Solution, Floats], Floats]) -> Floats:
+        """The mean over the solutions of a prediction, made for a few hundred rows at a time."""
+        rows = self._data.columns.matrix(X)
+        chunks = np.array_split(rows, -(-len(rows) // 256))
+        each = [np.concatenate([predict(own, rows) for rows in chunks]) for own in self._solutions]
+        # The weights sum to 1 only up to rounding, which must not take a probability above 1.
+        return np.minimum(np.tensordot(self._weights, each, 1), np.max(each, axis=0))
 
     def _header(self) -> list[str]:
         checks = ", ".join(f"{name} {value:.4g}" for name, value in self.diagnostics.items())
@@ -205,21 +203,10 @@ class Posterior:
         if not self.converged:
             lines.append("NOT CONVERGED: do not rely on these figures.")
         # An estimate can take seconds, so a large fit shows it only once it has been asked for.
-        solution = self._main.solution
-        if not solution.exact or solution.latent.size <= 600 or "_evidence" in vars(self):
+        cheap = not self._main.exact or self._main.model.size <= policy.PRINTED_EVIDENCE_SITES
+        if cheap or "_evidence" in vars(self):
             with suppress(UnreliableEvidenceError, TooCostlyError):
                 log, error, kind = self._evidence
                 margin = "" if np.isnan(error) else f" +/- {error:.3f}"
                 lines.append(f"Log evidence: {log:.3f}{margin} ({kind})")
         return lines
-
-    def __repr__(self) -> str:
-        rows = self.mean.size if self.mean.size <= 30 else 10
-        rest = [f"... and {self.mean.size - rows} more: see summary()"] * (rows < self.mean.size)
-        return "\n".join(
-            [
-                *self._header(),
-                self._table(0.95, rows).to_string(float_format="{:.3g}".format),
-                *rest,
-            ]
-        )

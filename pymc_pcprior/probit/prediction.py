@@ -1,37 +1,51 @@
 """Predictive probabilities, averaged over a posterior's Gaussian components."""
 
-from collections.abc import Callable, Sequence
 from functools import lru_cache
+from typing import cast
 
 import numpy as np
 from scipy.stats import qmc
 
+from pymc_pcprior._latent_gaussian.models.coefficients import ReducedModel
+from pymc_pcprior._latent_gaussian.solution import Solution
 from pymc_pcprior._numba.prediction import mean_cdf, mean_orthant
 from pymc_pcprior._typing import Floats
-from pymc_pcprior.probit.parts import LinearPart
 
 
-def averaged(
-    parts: Sequence[LinearPart],
-    weights: Floats,
-    rows: Floats,
-    predict: Callable[[LinearPart, Floats], Floats],
-) -> Floats:
-    """The weighted mean over the parts of a prediction, made for a few hundred rows at a time."""
-    chunks = np.array_split(rows, -(-len(rows) // 256))
-    by_part = [np.concatenate([predict(part, chunk) for chunk in chunks]) for part in parts]
-    # The weights sum to 1 only up to rounding, which must not take a probability above 1.
-    return np.minimum(np.tensordot(weights, by_part, 1), np.max(by_part, axis=0))
+def predictive(
+    solution: Solution, rows: Floats, size: int = 1, *, thinned: bool = False
+) -> tuple[Floats, Floats]:
+    """The law of new linear predictors, in groups of ``size`` consecutive rows.
+
+    Returns means (group, row, component) and covariances (group, row, row). If ``thinned``, about a
+    quarter of the components are used: shifted to the mean of all, they predict nearly as well.
+    """
+    states = solution.component_means
+    if thinned:
+        states = states[:, : 2 ** max(round(np.log2(states.shape[1] / 4)), 10)]
+        states = states + (solution.state_mean - states.mean(1))[:, None]
+    prior_mean, seen, unseen = cast(ReducedModel, solution.model).at(rows)
+    means = seen @ states
+    means += prior_mean[:, None]
+
+    def grouped(matrix: Floats) -> Floats:
+        return matrix.reshape(len(rows) // size, size, matrix.shape[1])
+
+    cov = grouped(unseen) @ grouped(unseen).mT
+    if not solution.point_masses:
+        cov += grouped(seen @ solution.component_covariance[0]) @ grouped(seen).mT
+    return grouped(means), cov
 
 
-def positive_share(means: Floats, variances: Floats) -> Floats:
-    """``P(N(mean, variance) > 0)``, averaged along each row of means."""
-    return mean_cdf(np.ascontiguousarray(means), np.sqrt(variances))
+def positive_probability(means: Floats, variances: Floats) -> Floats:
+    """``P(N(mean, variance) > 0)``, averaged along the last axis of the means."""
+    rows = np.ascontiguousarray(means).reshape(variances.size, -1)
+    return mean_cdf(rows, np.sqrt(variances.ravel())).reshape(variances.shape)
 
 
-def probability_of_one(part: LinearPart, rows: Floats) -> Floats:
-    means, root = part.predictive(rows)
-    return positive_share(means, 1 + np.vecdot(root, root))
+def probability_of_one(solution: Solution, rows: Floats) -> Floats:
+    means, cov = predictive(solution, rows)
+    return positive_probability(means, 1 + cov.ravel())
 
 
 def stacked(design: Floats, mixing: Floats) -> Floats:
@@ -40,21 +54,11 @@ def stacked(design: Floats, mixing: Floats) -> Floats:
     return rows.reshape(len(design) * mixing.shape[-2], -1)
 
 
-def utilities(
-    part: LinearPart, design: Floats, selection: Floats, noise: Floats, *, thinned: bool = True
-) -> tuple[Floats, Floats]:
-    """The utilities of new rows: means (row, outcome, centre) and covariances (row, outcome, outcome)."""
-    means, root = part.predictive(stacked(design, selection), thinned=thinned)
-    shape = len(design), len(selection)
-    root = root.reshape(*shape, root.shape[1])
-    return means.reshape(*shape, -1), noise + root @ root.mT
-
-
-def orthant_share(means: Floats, cov: Floats) -> Floats:
-    """``P(N(mean, cov) > 0)`` for each row, averaged over its centres."""
-    _, size, centres = means.shape
-    power = max(int(np.ceil(np.log2(centres))), 10)
-    margins = means.take(np.arange(2**power) % centres, axis=2)
+def orthant_probability(means: Floats, cov: Floats) -> Floats:
+    """``P(N(mean, cov) > 0)`` for each row, averaged over its components (Genz, 1992)."""
+    _, size, components = means.shape
+    power = max(int(np.ceil(np.log2(components))), 10)
+    margins = means.take(np.arange(2**power) % components, axis=2)
     return mean_orthant(margins, np.linalg.cholesky(cov), _levels(size, power))
 
 

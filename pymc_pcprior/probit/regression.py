@@ -2,12 +2,13 @@
 
 from typing import Any
 
+from pymc_pcprior._fit.result import Data
 from pymc_pcprior._inputs.columns import binary_column
-from pymc_pcprior._latent_gaussian.coefficients import Constraints
 from pymc_pcprior._latent_gaussian.methods import make_settings
+from pymc_pcprior._latent_gaussian.models.coefficients import Constraints
 from pymc_pcprior._typing import Floats
 from pymc_pcprior.probit.linear_model import LinearPosterior, read_design
-from pymc_pcprior.probit.posterior import Labels
+from pymc_pcprior.probit.posterior import Labels, row_labels
 from pymc_pcprior.probit.prediction import probability_of_one
 from pymc_pcprior.probit.priors import PriorArguments
 
@@ -16,7 +17,17 @@ class RegressionPosterior(LinearPosterior):
     """The result of :func:`fit`."""
 
     def predict_proba(self, X: Any) -> Floats:
-        """``P(y = 1)`` for each new row. Named columns are matched by name."""
+        """The posterior predictive probability that ``y`` is 1.
+
+        Parameters
+        ----------
+        X : array_like or DataFrame
+            New rows. Named columns are matched by name.
+
+        Returns
+        -------
+        ndarray of shape (rows,)
+        """
         return self._predict(X, probability_of_one)
 
 
@@ -33,7 +44,14 @@ def fit(
     intercept: bool | None = None,
     **options: Any,
 ) -> RegressionPosterior:
-    """Fit ``P(y = 1) = Phi(X @ beta)``.
+    r"""Fit a Bayesian probit regression.
+
+    .. math::
+
+        P(y_i = 1 \mid \beta) = \Phi(x_i^\top \beta), \qquad \beta \sim N(\xi, \Omega).
+
+    The posterior is a unified skew-normal [1]_. Exact draws use minimax tilting [2]_, and the
+    variational fits are those of [3]_.
 
     Parameters
     ----------
@@ -63,14 +81,45 @@ def fit(
         column with a name such as ``const``, or an unnamed column of ones. Any other constant
         column is ambiguous, and needs this argument.
     **options
-        ``draws=4000``, the draws behind the summaries; ``max_seconds=300``, the forecast time
-        beyond which a run is refused; ``tolerance=1e-3`` for EP; and ``progressbar=True``.
+        ``draws=4000``, the draws behind the summaries; ``max_seconds=300``, the time, forecast
+        or spent, beyond which a run is refused; ``tolerance=1e-3`` for EP; and ``progressbar=True``.
+
+    Returns
+    -------
+    RegressionPosterior
+
+    Raises
+    ------
+    TooCostlyError
+        If the fit would take, or has taken, longer than ``max_seconds``.
+
+    Examples
+    --------
+    .. code-block:: python
+
+        from pymc_pcprior import probit
+
+        dose, died = [1, 2, 3, 4, 5, 6, 7, 8], [0, 0, 1, 0, 1, 0, 1, 1]
+        post = probit.fit(dose, died, random_seed=1)
+        post.summary()
+        post.predict_proba([2.5, 6.5])
+
+    References
+    ----------
+    .. [1] Durante, D. (2019). Conjugate Bayes for probit regression via unified skew-normal
+       distributions. Biometrika, 106(4), 765-779.
+    .. [2] Botev, Z. I. (2017). The normal law under linear restrictions: simulation and estimation
+       via minimax tilting. Journal of the Royal Statistical Society B, 79(1), 125-148.
+    .. [3] Fasano, A., Durante, D. and Zanella, G. (2022). Scalable and accurate variational Bayes
+       for high-dimensional binary regression models. Biometrika, 109(4), 901-919.
     """
     settings = make_settings(method, random_seed, **options)
     design, columns = read_design(X, y, intercept, prior)
     outcomes, classes = binary_column(y, any_labels=True, known=getattr(prior, "classes", None))
     title = f"Probit regression for P(y = {classes[1]!r}): {len(design)} rows, {design.shape[1]} coefficients"
-    data = Constraints(design, signs=2.0 * outcomes - 1)
-    labels = Labels(title, {"coefficient": columns.names}, columns, classes)
+    labels = Labels(title, {"coefficient": columns.names}, classes)
+    data = Data(outcomes, {"row": row_labels(X)}, design, columns)
     priors = PriorArguments(prior_mean, prior_sd, prior_cov, prior)
-    return RegressionPosterior(labels, design, data, priors, settings)
+    return RegressionPosterior(
+        labels, data, Constraints(design, signs=2.0 * outcomes - 1), priors, settings
+    )

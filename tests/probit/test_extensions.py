@@ -1,5 +1,3 @@
-from functools import partial
-
 import arviz as az
 import numpy as np
 import pandas as pd
@@ -9,11 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import optimize, special, stats
 
-import pymc_pcprior as pcp
 from pymc_pcprior import probit
-from pymc_pcprior._latent_gaussian import evidence
-from pymc_pcprior._latent_gaussian.blockwise import blockwise_log_weights
-from pymc_pcprior.probit.prediction import orthant_share
+from pymc_pcprior.probit.prediction import orthant_probability
 from tests.helpers import assert_close, sample
 from tests.probit import equivalents
 from tests.probit.reference import by_rejection, simulate
@@ -111,26 +106,6 @@ def test_dynamic_matches_rejection_sampling(method):
     assert len(posterior.plot()) == 2
 
 
-@pytest.mark.parametrize("cov", [COV, np.eye(3) + 4], ids=["general", "one shared error"])
-def test_blockwise_evidence_agrees_with_tilting(cov):
-    outcomes = np.random.default_rng(1).random((12, 3)) < 0.5
-    prior = pcp.SkewNormal.frozen(alpha=2)  # Its constraints belong to no block.
-    fit = probit.fit_multivariate(X[:12], outcomes, cov, prior=prior, method="ep")
-    latent, ep, rng = fit._main.solution.latent, fit._main.solution.ep, np.random.default_rng(1)
-    blockwise, tilted = (
-        evidence._Sample(weigher, rng, "", float).grow(count, np.inf)
-        for weigher, count in [
-            (partial(blockwise_log_weights, ep.frame, ep.sites, 24), 5000),
-            (partial(evidence.Tilting(latent).log_weights, 512), 100_000),
-        ]
-    )
-    assert (
-        abs(blockwise.log_mean - tilted.log_mean)
-        < 4 * np.hypot(blockwise.error, tilted.error)
-        < 0.06
-    )
-
-
 @settings(max_examples=15)
 @given(seed=st.integers(0, 1000), size=st.integers(1, 4))
 def test_orthant_shares_match_scipy(seed, size):
@@ -138,7 +113,7 @@ def test_orthant_shares_match_scipy(seed, size):
     means, root = 1.5 * rng.normal(size=size), rng.normal(size=(size, size))
     cov = root @ root.T + np.eye(size)
     expected = stats.multivariate_normal(cov=cov, seed=0).cdf(means)
-    assert orthant_share(means[None, :, None], cov[None]) == pytest.approx(expected, abs=5e-4)
+    assert orthant_probability(means[None, :, None], cov[None]) == pytest.approx(expected, abs=5e-4)
 
 
 def test_long_filter_of_a_fixed_state_ends_at_the_regression():

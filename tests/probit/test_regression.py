@@ -1,6 +1,5 @@
 import pickle
 import tracemalloc
-from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -14,8 +13,7 @@ from threadpoolctl import threadpool_limits
 
 import pymc_pcprior as pcp
 from pymc_pcprior import probit
-from pymc_pcprior._latent_gaussian import clock, evidence
-from pymc_pcprior._latent_gaussian.guided import Guided
+from pymc_pcprior._latent_gaussian import clock
 from tests.helpers import assert_close, evaluate
 from tests.probit.reference import Weighted, by_rejection, on_plane, simulate
 
@@ -126,7 +124,7 @@ def test_wide_data_with_a_repeated_row_match_rejection_sampling(method):
     assert_close(posterior.interval(0.8), np.quantile(truth.points, [0.1, 0.9], axis=0), 0.12)
 
 
-def test_steep_walls_are_sampled_by_bouncing():
+def test_steep_sites_are_sampled_by_bouncing():
     rng = np.random.default_rng(1)
     X = rng.normal(size=(6, 6))
     y = X.sum(1) > 0
@@ -147,30 +145,6 @@ def test_evidence_error_is_honest_when_nearly_separated():
     for seed in range(3):
         posterior = probit.fit(X, y, prior_sd=100, random_seed=seed)
         assert abs(posterior.log_evidence - truth) < 4 * posterior.log_evidence_error < 0.01
-
-
-def test_every_evidence_estimator_is_unbiased():
-    # `auto` picks one; on small data all must agree.
-    solution = probit.fit(*simulate(60, 25), prior_sd=3, method="exact")._main.solution
-    rng, sampler = np.random.default_rng(1), evidence.Hamiltonian(solution.latent, solution.ep)
-    sampler.tune(16, rng, 64)
-    guided, tilting = (
-        partial(
-            Guided(solution.ep.frame, solution.ep.sites, solution.latent.low_rank).log_weights, 512
-        ),
-        evidence.Tilting(solution.latent),
-    )
-    weighers = [
-        lambda rng: tilting.log_weights(512, rng),
-        guided,
-        evidence._islands(guided),
-        evidence._annealed(sampler, 20),
-    ]
-    first, *others = (
-        evidence._Sample(weigher, rng, "", float).grow(1e5, 0.3) for weigher in weighers
-    )
-    for sample in others:
-        assert abs(sample.log_mean - first.log_mean) < 4 * np.hypot(sample.error, first.error) < 0.2
 
 
 def test_tall_data_agree_across_methods_in_linear_memory():
@@ -199,7 +173,7 @@ def test_gibbs_says_when_it_has_not_converged(monkeypatch):
     monkeypatch.setattr(clock, "_SHORTEST_LIMIT", np.inf)  # The forecast ends the run.
     with pytest.warns(RuntimeWarning, match="did not converge"):
         posterior = probit.fit(
-            X, OUTCOMES["separated"], prior_sd=1000, method="gibbs", max_seconds=0.1, random_seed=1
+            X, OUTCOMES["separated"], prior_sd=1000, method="gibbs", max_seconds=0.03, random_seed=1
         )
     assert "NOT CONVERGED" in str(posterior)
 

@@ -1,4 +1,4 @@
-"""Exact draws of the utilities by minimax tilting (Botev, 2017), with early rejection."""
+"""Minimax tilting (Botev, 2017): a proposal for the utilities whose weights are bounded."""
 
 from collections.abc import Generator
 from concurrent.futures import ThreadPoolExecutor
@@ -6,25 +6,15 @@ from contextlib import ExitStack
 
 import numpy as np
 
-from pymc_pcprior._latent_gaussian.latent import Latent
-from pymc_pcprior._latent_gaussian.sequential import OrderedFactor, Rules
-from pymc_pcprior._latent_gaussian.stationary import maximise
+from pymc_pcprior._latent_gaussian.inference.mode import find_mode
+from pymc_pcprior._latent_gaussian.inference.sequential_importance import OrderedFactor, Rules
+from pymc_pcprior._latent_gaussian.protocols import Model, Proposal
 from pymc_pcprior._numba.normal import log_cdf_terms
 from pymc_pcprior._threads import allowed_threads, threads_for
 from pymc_pcprior._typing import Floats
 
-#: Rows, unless the covariance has low rank; and rows times columns if it has.
-MAX_DENSE_ROWS, MAX_LOW_RANK_ENTRIES = 3000, 5_000_000
 
-
-def can_tilt(latent: Latent) -> bool:
-    """Whether the set-up takes seconds at most."""
-    return latent.size <= MAX_DENSE_ROWS or (
-        latent.low_rank and latent.factor.size <= MAX_LOW_RANK_ENTRIES
-    )
-
-
-class Tilting:
+class Tilting(Proposal):
     """A proposal whose weights, divided by ``exp(log_bound)``, are at most 1.
 
     Each term of the log weight is ``log Phi`` less its tangent at the saddle point. By concavity
@@ -32,25 +22,26 @@ class Tilting:
     If rounding would spoil the weights, it raises ``FloatingPointError``.
     """
 
-    def __init__(self, latent: Latent) -> None:
-        self.factor = factor = OrderedFactor(latent.mean, latent.factor, latent.low_rank)
+    name = "minimax tilting"
+
+    def __init__(self, model: Model) -> None:
+        self.factor = factor = OrderedFactor(model.mean, model.factor, model.low_rank)
         self._unsort = np.argsort(factor.order)
         # The weights are differences of terms like saddle^2, and must keep enough digits.
         if factor.sds.max() > 1e7:
             raise FloatingPointError
-        saddle = maximise(latent, factor.sds[self._unsort]).margins[factor.order]
+        saddle = find_mode(model, factor.sds[self._unsort]).margins[factor.order]
         if not saddle.min() > -3e4:
             raise FloatingPointError
         log_masses, hazards, _ = log_cdf_terms(saddle)
-        tilt = factor.felt_later(hazards)
-        offset = latent.mean[factor.order] / factor.sds + tilt
+        tilt = factor.coupling_rmatvec(hazards)
+        offset = model.mean[factor.order] / factor.sds + tilt
         intercepts = log_masses - hazards * saddle
         self.log_bound = float(intercepts.sum() + hazards @ offset + tilt @ tilt / 2)
         self._rules = Rules(offset, shift=tilt, constant=-intercepts, linear=-hazards).table()
 
-    def log_weights(self, count: int, rng: np.random.Generator) -> tuple[Floats, float]:
-        """Importance weights whose mean is the evidence, and their cost."""
-        log_weights, cost = self.factor.weigh(self._rules, count, rng)
+    def log_weights(self, rng: np.random.Generator) -> tuple[Floats, float]:
+        log_weights, cost = self.factor.weigh(self._rules, rng)
         return log_weights + self.log_bound, cost
 
     def proposal_cost(self) -> float:

@@ -1,4 +1,4 @@
-"""Hamiltonian Monte Carlo in the coordinates that EP whitens.
+"""Hamiltonian Monte Carlo in the coordinates that EP whitens, split as in Shahbaba et al. (2014).
 
 EP's Gaussian is integrated exactly, as a rotation. Only what the true sites add to it needs
 leapfrog kicks, so a few steps give a nearly independent draw.
@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pymc_pcprior._latent_gaussian import policy
 from pymc_pcprior._latent_gaussian.clock import check_clock
-from pymc_pcprior._latent_gaussian.ep import Propagated
-from pymc_pcprior._latent_gaussian.latent import Latent
+from pymc_pcprior._latent_gaussian.inference.ep import EPFit
+from pymc_pcprior._latent_gaussian.protocols import Model, Sampler
 from pymc_pcprior._numba.leapfrog import gaussian_energy, kick_and_rotate
 from pymc_pcprior._numba.sites import remainder
 from pymc_pcprior._typing import Floats
@@ -24,37 +25,41 @@ class Position(NamedTuple):
     gradient: Floats
 
 
-class Hamiltonian:
-    name = "hmc"
-    #: Its draws are states themselves, with no Gaussian noise still to add.
-    noisy = False
+class HMC(Sampler):
+    name, point_masses = "hmc", True
 
-    def __init__(self, latent: Latent, ep: Propagated) -> None:
-        self.frame, self._sites, self.steps = ep.frame.rounded(), (ep.frame.mean, *ep.sites), 1
-        self.step_cost = 2 * latent.pass_cost + 2e-9 * latent.size + 4e-9 * self.frame.width + 1e-6
+    def __init__(self, model: Model, ep: EPFit) -> None:
+        self.conditional, self._sites, self.steps = (
+            ep.conditional.single_precision(),
+            (ep.conditional.mean, *ep.sites),
+            1,
+        )
+        self.step_cost = policy.leapfrog_cost(model.matvec_cost, model.size, ep.conditional.width)
 
     @property
     def cost(self) -> float:
         return self.steps * self.step_cost
 
     def log_ratio(self, w: Floats) -> Floats:
-        return remainder(self.frame.project(w), *self._sites)
+        return remainder(self.conditional.matvec(w), *self._sites)
 
     def at(self, w: Floats) -> Position:
         check_clock()
-        work = self.frame.project(w)
-        return Position(w, remainder(work, *self._sites), self.frame.pull(work))
+        work = self.conditional.matvec(w)
+        return Position(w, remainder(work, *self._sites), self.conditional.rmatvec(work))
 
     def transition(
-        self, start: Position, rng: np.random.Generator, heat: float = 1.0
+        self, start: Position, rng: np.random.Generator, power: float = 1.0
     ) -> tuple[Position, Floats]:
-        """One update that keeps ``Gaussian * ratio^heat`` invariant, and its acceptance probabilities."""
+        """One update that keeps ``Gaussian * ratio^power`` invariant, and its acceptance probabilities."""
         # A quarter turn is independent under the Gaussian. Jitter breaks resonances.
         angle = np.pi / 2 * rng.uniform(0.75, 1.25) / self.steps
-        kick, point, momentum = heat * angle / 2, start, rng.standard_normal(start.w.shape)
+        kick, point, momentum = power * angle / 2, start, rng.standard_normal(start.w.shape)
 
         def energy(point: Position, kick: float) -> Floats:
-            return gaussian_energy(point.w, momentum, point.gradient, kick) - heat * point.log_ratio
+            return (
+                gaussian_energy(point.w, momentum, point.gradient, kick) - power * point.log_ratio
+            )
 
         before = energy(point, 0.0)
         with np.errstate(all="ignore"):  # An unstable trajectory is simply rejected.
@@ -68,7 +73,7 @@ class Hamiltonian:
 
     def tune(self, chains: int, rng: np.random.Generator, max_steps: int) -> Position | None:
         """Warm up, and set the number of steps. Give up if ``max_steps`` are too few."""
-        point, settled = self.at(0.5 * rng.standard_normal((self.frame.width, chains))), 0
+        point, settled = self.at(0.5 * rng.standard_normal((self.conditional.width, chains))), 0
         while settled < 6:
             chances = []
             for _ in range(3):
@@ -87,5 +92,5 @@ class Hamiltonian:
     def advance(self, point: Position, rng: np.random.Generator) -> Position:
         return self.transition(point, rng)[0]
 
-    def centres(self, point: Position) -> Floats:
-        return self.frame.state(point.w)
+    def component_means(self, point: Position) -> Floats:
+        return self.conditional.state(point.w)

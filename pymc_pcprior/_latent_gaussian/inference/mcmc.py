@@ -1,15 +1,17 @@
-"""Run Markov chains until their diagnostics pass."""
+"""Markov chains that run until their diagnostics pass, and Albert and Chib's (1993) sampler."""
 
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
 from pymc_pcprior._diagnostics import r_hat_and_ess
 from pymc_pcprior._inputs.limits import check_memory
-from pymc_pcprior._latent_gaussian.clock import time_limit
-from pymc_pcprior._latent_gaussian.ep import Propagated
-from pymc_pcprior._latent_gaussian.latent import Frame, Latent
+from pymc_pcprior._latent_gaussian import policy
+from pymc_pcprior._latent_gaussian.clock import check_clock, time_limit
+from pymc_pcprior._latent_gaussian.inference.ep import EPFit
+from pymc_pcprior._latent_gaussian.protocols import Model, Sampler
 from pymc_pcprior._latent_gaussian.solution import Settings, Solution
+from pymc_pcprior._numba.truncated_normal import draws_above
 from pymc_pcprior._progress import DELAY, progress_bar
 from pymc_pcprior._typing import Floats
 
@@ -18,38 +20,25 @@ CHAINS = 16
 _MIN_LENGTH, _PROBES = 64, 32
 
 
-class Sampler(Protocol):
-    name: str
-    noisy: bool
-    frame: Frame
-
-    @property
-    def cost(self) -> float:
-        """Roughly the seconds that one step of one chain takes."""
-
-    def advance(self, position: Any, rng: np.random.Generator, /) -> Any: ...
-
-    def centres(self, position: Any, /) -> Floats: ...
-
-
 class ChainSolution(Solution):
     """Chains that are doubled in length, and thinned, until the kept draws pass their checks."""
 
     def __init__(
         self,
-        latent: Latent,
+        model: Model,
         settings: Settings,
-        ep: Propagated,
+        ep: EPFit,
         sampler: Sampler,
         position: Any,
         warm_up: bool,
     ) -> None:
-        super().__init__(latent, settings, ep)
-        self.method, self.frame, self.noisy = sampler.name, sampler.frame, sampler.noisy
+        super().__init__(model, settings, ep)
+        self.method, self.conditional = sampler.name, sampler.conditional
+        self.point_masses = sampler.point_masses
         self._sampler, self._thin, self._handed_out = sampler, 1, 0
         length = max(-(-settings.draws // CHAINS), _MIN_LENGTH)
         advice = "Ask for fewer draws, or use method='ep'."
-        size = self.frame.state_mean.size
+        size = self.conditional.state_mean.size
         check_memory(1.3 * size * CHAINS * length, "chains", advice)
         rng, kept = settings.generator("chains"), np.empty((length, CHAINS, size))
         if warm_up:
@@ -67,7 +56,7 @@ class ChainSolution(Solution):
                 kept[new] = kept[old]
             self._thin *= 2
             position = self._run(position, kept[length // 2 :], rng)
-        self._kept, self.centres = kept, kept.reshape(-1, size).T
+        self._kept, self.component_means = kept, kept.reshape(-1, size).T
         self._position = self._latest = position
         self.diagnostics = {"r_hat": r_hat, "ess": ess, "thinning": self._thin}
 
@@ -81,11 +70,13 @@ class ChainSolution(Solution):
             for draw in kept:
                 for _ in range(self._thin):
                     position = self._sampler.advance(position, rng)
-                draw[:] = self._sampler.centres(position).T
+                draw[:] = self._sampler.component_means(position).T
                 advance(1)
         return position
 
-    def new_centres(self, count: int, rng: np.random.Generator, *, reuse: bool = False) -> Floats:
+    def draw_component_means(
+        self, count: int, rng: np.random.Generator, *, reuse: bool = False
+    ) -> Floats:
         length = -(-count // CHAINS)
         stored = self._kept[self._handed_out : self._handed_out + length * reuse]
         by_chain = np.empty((CHAINS, length, stored.shape[2]))
@@ -103,3 +94,31 @@ def _probes(kept: Floats) -> Floats:
     chosen = (chosen - chosen.mean((0, 1))) / (chosen.std((0, 1)) + 1e-300)
     radius = np.sqrt(np.vecdot(kept, kept))
     return np.ascontiguousarray(np.dstack([chosen, np.abs(chosen[..., ::4]), radius]).T)
+
+
+def positive_normals(means: Floats, rng: np.random.Generator) -> Floats:
+    """Unit-variance normal draws around ``means``, given that they are positive."""
+    check_clock()
+    return means + draws_above(means.ravel(), rng.random(means.size))[0].reshape(means.shape)
+
+
+class Gibbs(Sampler):
+    """The chain's position is the mean of ``w`` given the utilities."""
+
+    name = "gibbs"
+    cost = np.inf
+
+    def __init__(self, model: Model) -> None:
+        self.conditional = model.given_utilities
+        self.cost = policy.gibbs_cost(model.matvec_cost, model.size, self.conditional.width)
+
+    def start(self, f: Floats, rng: np.random.Generator) -> Floats:
+        """The position that follows these values of the sites."""
+        return self.conditional.rmatvec(positive_normals(f, rng))
+
+    def advance(self, position: Floats, rng: np.random.Generator) -> Floats:
+        w = position + rng.standard_normal(position.shape)
+        return self.start(self.conditional.mean[:, None] + self.conditional.matvec(w), rng)
+
+    def component_means(self, position: Floats) -> Floats:
+        return self.conditional.state(position)

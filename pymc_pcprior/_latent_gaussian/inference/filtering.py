@@ -1,15 +1,13 @@
 """The law of each state of a time series, given the outcomes up to its own time."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from pymc_pcprior._latent_gaussian.clock import check_clock, time_limit
 from pymc_pcprior._latent_gaussian.methods import solve
-from pymc_pcprior._latent_gaussian.sequential import systematic_resample
+from pymc_pcprior._latent_gaussian.models.state_space import StateSpaceModel
 from pymc_pcprior._latent_gaussian.solution import Settings
-from pymc_pcprior._latent_gaussian.state_space import StateSpaceLatent
 from pymc_pcprior._numba.kalman import assumed_density_filter
 from pymc_pcprior._numba.truncated_normal import draws_above
 from pymc_pcprior._progress import DELAY, progress_bar
@@ -21,15 +19,13 @@ _ISLANDS = 16
 _PARTICLES_PER_DRAW, _MIN_EFFICIENCY = 3, 1 / 8
 
 
-def approximate_filter(latent: StateSpaceLatent) -> tuple[Floats, Floats, Floats]:
+def approximate_filter(model: StateSpaceModel) -> tuple[Floats, Floats, Floats]:
     """Means, variances and one-step log-probabilities, by EP's forward pass."""
-    return assumed_density_filter(
-        latent.rows, latent.G, latent.W, latent.m0[:, None].copy(), latent.P0
-    )
+    return assumed_density_filter(model.rows, model.G, model.W, model.m0[:, None].copy(), model.P0)
 
 
 def _fresh_particles(
-    latent: StateSpaceLatent, length: int, settings: Settings, rng: np.random.Generator
+    model: StateSpaceModel, length: int, settings: Settings, rng: np.random.Generator
 ) -> tuple[Floats, Floats]:
     """The last state of a fit to the first outcomes: particles, and the covariance around each."""
     each = -(-settings.draws // _ISLANDS)
@@ -41,29 +37,28 @@ def _fresh_particles(
         progressbar=False,
     )
     solution = solve(
-        StateSpaceLatent(latent.rows[:length], latent.G, latent.W, latent.m0, latent.P0), own
+        StateSpaceModel(model.rows[:length], model.G, model.W, model.m0, model.P0), own
     )
-    frame: Any = solution.frame
-    last = solution.centres[-latent.m0.size :, : own.draws].reshape(-1, _ISLANDS, each)
-    return np.tile(last, _PARTICLES_PER_DRAW), frame.state_covariances[-1] * solution.noisy
+    last = solution.component_means[-model.m0.size :, : own.draws].reshape(-1, _ISLANDS, each)
+    return np.tile(last, _PARTICLES_PER_DRAW), solution.component_covariance[-1]
 
 
-def particle_filter(latent: StateSpaceLatent, settings: Settings) -> tuple[Floats, Floats, Floats]:
+def particle_filter(model: StateSpaceModel, settings: Settings) -> tuple[Floats, Floats, Floats]:
     """The same, exact in the limit: the utilities are drawn, and Kalman's filter does the rest.
 
     Particles die out if the states barely move or the prior is vague. Whenever the islands
     disagree, all are replaced by draws given the outcomes so far, as in Chopin (2002).
     """
     rng, count = settings.generator("filter"), _PARTICLES_PER_DRAW * -(-settings.draws // _ISLANDS)
-    G, cov = latent.G, latent.P0
-    particles = np.tile(latent.m0[:, None, None], (_ISLANDS, count))
+    G, cov = model.G, model.P0
+    particles = np.tile(model.m0[:, None, None], (_ISLANDS, count))
     weights = np.full((_ISLANDS, count), 1 / count)
-    means, variances = np.empty((2, *latent.rows.shape))
-    log_masses = np.empty(latent.size)
-    bar = progress_bar("Filtering", latent.size, show=settings.progressbar, delay=DELAY)
+    means, variances = np.empty((2, *model.rows.shape))
+    log_masses = np.empty(model.size)
+    bar = progress_bar("Filtering", model.size, show=settings.progressbar, delay=DELAY)
     with bar as advance, time_limit(settings.max_seconds):
-        for t, row in enumerate(latent.rows):
-            flat, cov = G @ particles.reshape(len(G), -1), G @ cov @ G.T + latent.W
+        for t, row in enumerate(model.rows):
+            flat, cov = G @ particles.reshape(len(G), -1), G @ cov @ G.T + model.W
             sd = np.sqrt(1 + row @ cov @ row)
             innovations, log_chances = draws_above(row / sd @ flat, rng.random(weights.size))
             gain = cov @ row / sd
@@ -78,13 +73,17 @@ def particle_filter(latent: StateSpaceLatent, settings: Settings) -> tuple[Float
             log_masses[t] = np.logaddexp.reduce(tops + np.log(totals / _ISLANDS))
             means[t], variances[t], errors = _moments(particles, weights, cov)
             if np.any(errors > variances[t] / (_MIN_EFFICIENCY * settings.draws)):
-                particles, cov = _fresh_particles(latent, t + 1, settings, rng)
+                particles, cov = _fresh_particles(model, t + 1, settings, rng)
                 weights[:] = 1 / count
                 means[t], variances[t], _ = _moments(particles, weights, cov)
             elif np.vdot(weights, weights) * count > 1.3 * _ISLANDS:
                 # Each island weighs the same, so a systematic resample keeps them apart.
-                parents = systematic_resample(weights.ravel(), rng)
-                particles = flat.take(parents, axis=1).reshape(particles.shape)
+                levels = np.floor(
+                    (weights.ravel().cumsum() * count + rng.random()).clip(max=weights.size)
+                )
+                levels[-1] = weights.size
+                copies = np.diff(levels.astype(int), prepend=0)
+                particles = flat.repeat(copies, axis=1).reshape(particles.shape)
                 weights[:] = 1 / count
             advance(1)
             check_clock()

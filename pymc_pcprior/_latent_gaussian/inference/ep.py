@@ -1,13 +1,15 @@
-"""Expectation propagation, with all sites updated at once."""
+"""Expectation propagation (Minka, 2001), with all sites updated at once."""
 
-from collections.abc import Callable
-from operator import methodcaller
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from pymc_pcprior._latent_gaussian.clock import check_clock
-from pymc_pcprior._latent_gaussian.latent import Frame, Latent
+from pymc_pcprior._latent_gaussian.protocols import (
+    ConditionalGaussian,
+    Model,
+    variances_given_state,
+)
 from pymc_pcprior._numba.sites import largest_move, propagate
 from pymc_pcprior._progress import DELAY, progress_bar
 from pymc_pcprior._threads import threads_for
@@ -21,17 +23,17 @@ class Sites(NamedTuple):
     shifts: Floats
 
 
-class Propagated(NamedTuple):
-    frame: Frame
+class EPFit(NamedTuple):
+    conditional: ConditionalGaussian
     sites: Sites
     log_evidence: float
     iterations: int
     converged: bool
 
 
-def _first_sites(latent: Latent, tolerance: float) -> Sites:
-    if not (coarse := latent.coarse()):
-        return Sites(np.full(latent.size, 2 / np.pi), np.full(latent.size, np.sqrt(2 / np.pi)))
+def _first_sites(model: Model, tolerance: float) -> Sites:
+    if not (coarse := model.coarse()):
+        return Sites(np.full(model.size, 2 / np.pi), np.full(model.size, np.sqrt(2 / np.pi)))
     (precisions, shifts), shrinkage = expectation_propagation(coarse[0], tolerance).sites, coarse[1]
     # Hand back the variance that the coarse model counted as noise.
     share = 1 / (1 - precisions * (1 - shrinkage**2))
@@ -39,37 +41,42 @@ def _first_sites(latent: Latent, tolerance: float) -> Sites:
 
 
 def expectation_propagation(
-    latent: Latent,
+    model: Model,
     tolerance: float = 1e-3,
     *,
     start: Sites | None = None,
-    variances_of: Callable[[Any], Floats] = methodcaller("variances"),
+    given_state: bool = False,
     show_progress: bool = False,
     max_iterations: int = 500,
-) -> Propagated:
-    """Sweep until no site's mean or standard deviation moves by ``tolerance`` standard deviations."""
-    sites = Sites(*map(np.copy, start)) if start else _first_sites(latent, tolerance)
+) -> EPFit:
+    """Sweep until no site's mean or standard deviation moves by ``tolerance`` standard deviations.
+
+    With ``given_state``, the state is held at its mode, and only correlated noise is integrated out.
+    """
+    sites = Sites(*map(np.copy, start)) if start else _first_sites(model, tolerance)
     step, move = 1.0, np.inf
     previous: tuple[Floats, Floats] | None = None
-    direction = np.zeros(latent.size)
+    direction = np.zeros(model.size)
     with (
-        threads_for(latent.rank),
+        threads_for(model.rank),
         progress_bar("EP", None, show=show_progress, delay=DELAY) as advance,
     ):
         for iteration in range(1, max_iterations + 1):
-            frame = latent.condition(*sites)
-            variances = variances_of(frame)
+            conditional = model.condition(*sites)
+            variances = (
+                variances_given_state(conditional) if given_state else conditional.variances()
+            )
             if previous:
-                last_move, move = move, largest_move(frame.mean, variances, *previous) / step
-                last_direction, direction = direction, frame.mean - previous[0]
+                last_move, move = move, largest_move(conditional.mean, variances, *previous) / step
+                last_direction, direction = direction, conditional.mean - previous[0]
                 # Parallel updates overshoot where many sites say the same thing.
                 oscillating = direction @ last_direction < 0 and move > 0.4 * last_move
                 step = max(0.7 * step, 0.05) if oscillating else min(1.1 * step, 1.0)
             done = move < tolerance or iteration == max_iterations
-            site_terms = propagate(frame.mean, variances, *sites, 0.0 if done else step)
+            site_terms = propagate(conditional.mean, variances, *sites, 0.0 if done else step)
             if done:
                 break
-            previous = frame.mean, variances
+            previous = conditional.mean, variances
             advance(1)
             check_clock()
-    return Propagated(frame, sites, frame.log_mass + site_terms, iteration, move < tolerance)
+    return EPFit(conditional, sites, conditional.log_mass + site_terms, iteration, move < tolerance)

@@ -8,7 +8,13 @@ from typing import Any, Self
 import numpy as np
 from scipy.linalg import blas, lapack
 
-from pymc_pcprior._latent_gaussian.latent import Frame, Latent
+from pymc_pcprior._latent_gaussian import policy
+from pymc_pcprior._latent_gaussian.protocols import (
+    ConditionalGaussian,
+    Model,
+    NoiseBlocks,
+    variances_given_state,
+)
 from pymc_pcprior._threads import threads_for
 from pymc_pcprior._typing import Floats
 
@@ -16,7 +22,7 @@ from pymc_pcprior._typing import Floats
 Noise = tuple[int, Floats]
 
 
-class LinearLatent(Latent):
+class LinearModel(Model):
     """``mean + matrix @ state + noise > 0``. Rows that ``noise`` leaves out have unit noise.
 
     Correlated noise is split into the largest possible independent part, to which the rows are
@@ -25,7 +31,7 @@ class LinearLatent(Latent):
 
     def __init__(self, mean: Floats, matrix: Floats, noise: Sequence[Noise] = ()) -> None:
         self.mean, self.matrix = mean, np.ascontiguousarray(matrix)
-        self.local: list[tuple[slice, Floats]] = []
+        self.noise_loadings: list[tuple[slice, Floats]] = []
         for first, cov in noise:
             sds = np.sqrt(np.diagonal(cov, axis1=1, axis2=2))
             values, vectors = np.linalg.eigh(cov / (sds[:, :, None] * sds[:, None, :]))
@@ -34,29 +40,33 @@ class LinearLatent(Latent):
             self.matrix[rows] /= scales[:, None]
             excess = values / values[:, :1] - 1
             if (needed := excess.max(0) > 1e-10).any():
-                self.local.append((rows, (vectors * np.sqrt(excess)[:, None, :])[..., needed]))
+                self.noise_loadings.append(
+                    (rows, (vectors * np.sqrt(excess)[:, None, :])[..., needed])
+                )
         n, rank = matrix.shape
-        self.rank = rank
-        self.low_rank = not self.local and 3 * rank < n
-        self.pass_cost = n * (6e-11 * rank + 3e-9 * bool(self.local))
+        self.rank, self.correlated_noise = rank, bool(self.noise_loadings)
+        self.low_rank = not self.correlated_noise and policy.LOW_RANK_RATIO * rank < n
+        self.matvec_cost = policy.linear_matvec_cost(n, rank, self.correlated_noise)
 
-    def condition(self, precisions: Floats, shifts: Floats) -> "LinearFrame":
-        return LinearFrame(self, precisions, shifts)
+    def condition(self, precisions: Floats, shifts: Floats) -> "LinearConditional":
+        return LinearConditional(self, precisions, shifts)
 
-    def coarse(self) -> tuple[Latent, Floats] | None:
+    def coarse(self) -> tuple[Model, Floats] | None:
         # A pivoted root has its main directions first. The others can pass for noise.
-        kept = self.matrix.shape[1] // 4
-        rest = np.vecdot(self.matrix[:, kept:], self.matrix[:, kept:]) if kept >= 100 else None
-        if self.local or rest is None or rest.sum() > 0.1 * np.vdot(self.matrix, self.matrix):
+        kept = self.rank // 4
+        if self.correlated_noise or kept < policy.COARSE_RANK:
+            return None
+        rest = np.vecdot(self.matrix[:, kept:], self.matrix[:, kept:])
+        if rest.sum() > policy.COARSE_MISSED_VARIANCE * np.vdot(self.matrix, self.matrix):
             return None
         shrinkage = 1 / np.sqrt(1 + rest)
-        return LinearLatent(
+        return LinearModel(
             shrinkage * self.mean, shrinkage[:, None] * self.matrix[:, :kept]
         ), shrinkage
 
     @cached_property
     def factor(self) -> Floats:
-        return super().factor if self.local else self.matrix
+        return super().factor if self.correlated_noise else self.matrix
 
 
 def _chunks(matrix: Floats) -> Iterator[slice]:
@@ -72,16 +82,19 @@ def _by_block(blocks: Floats, columns: Floats) -> Floats:
     )
 
 
-class LinearFrame(Frame):
+class LinearConditional(ConditionalGaussian):
     """The state is ``state_mean + state_root @ w[:rank]``; the rest of ``w`` drives the blocks."""
 
-    def __init__(self, latent: LinearLatent, precisions: Floats, shifts: Floats) -> None:
-        matrix, rank = latent.matrix, latent.matrix.shape[1]
-        scores = shifts - precisions * latent.mean
-        self.mean, self._matrix = latent.mean.copy(), matrix.copy() if latent.local else matrix
-        self.local: list[tuple[slice, slice, Floats]] = []
+    def __init__(self, model: LinearModel, precisions: Floats, shifts: Floats) -> None:
+        matrix, rank = model.matrix, model.matrix.shape[1]
+        scores = shifts - precisions * model.mean
+        self.mean, self._matrix = (
+            model.mean.copy(),
+            matrix.copy() if model.correlated_noise else matrix,
+        )
+        self.blocks: list[NoiseBlocks] = []
         self.width, log_determinant = rank, 0.0
-        for rows, loadings in latent.local:  # Integrate each block's own variables out.
+        for rows, loadings in model.noise_loadings:  # Integrate each block's own variables out.
             weighted = loadings * precisions[rows].reshape(len(loadings), -1, 1)
             lower = np.linalg.cholesky(np.eye(loadings.shape[2]) + loadings.mT @ weighted)
             log_determinant += np.log(np.diagonal(lower, axis1=1, axis2=2)).sum()
@@ -90,12 +103,12 @@ class LinearFrame(Frame):
             self._matrix[rows] -= _by_block(cov, precisions[rows, None] * matrix[rows])
             self.mean[rows] += _by_block(cov, scores[rows])
             own = slice(self.width, self.width + len(spread) * spread.shape[2])
-            self.local.append((rows, own, spread))
+            self.blocks.append(NoiseBlocks(rows, own, spread))
             self.width = own.stop
 
         precision = np.eye(rank, order="F")
         for rows in _chunks(matrix):
-            if latent.local:
+            if model.correlated_noise:
                 precision += (matrix[rows].T * precisions[rows]) @ self._matrix[rows]
             else:
                 scaled = matrix[rows] * np.sqrt(precisions[rows, None])
@@ -107,7 +120,7 @@ class LinearFrame(Frame):
         self.state_root = lapack.dtrtri(upper, overwrite_c=True)[0]
         self.state_mean = self.state_root @ ((scores @ self._matrix) @ self.state_root)
         self.mean += self._matrix @ self.state_mean
-        self.log_mass = (shifts @ latent.mean + scores @ self.mean) / 2 - log_determinant
+        self.log_mass = (shifts @ model.mean + scores @ self.mean) / 2 - log_determinant
 
     def _whitened(self, rows: slice) -> Floats:
         return blas.dtrmm(1.0, self.state_root, self._matrix[rows].T, trans_a=True).T
@@ -118,46 +131,46 @@ class LinearFrame(Frame):
         with threads_for(len(self.state_root)):
             return self._whitened(slice(None))
 
-    def local_variances(self) -> Floats:
-        """The variances of the sites if the state were known."""
-        result = np.zeros(self.mean.size)
-        for rows, _, spread in self.local:
-            result[rows] = (spread**2).sum(2).ravel()
-        return result
-
     def variances(self) -> Floats:
-        result = self.local_variances()
+        result = variances_given_state(self)
         for rows in _chunks(self._matrix):
             whitened = self._whitened(rows)
             result[rows] += np.vecdot(whitened, whitened)
         return result
 
-    def rounded(self) -> Self:
-        if self._matrix.size < 2**14:
+    def single_precision(self) -> Self:
+        if self._matrix.size < policy.SINGLE_PRECISION_ENTRIES:
             return self
-        frame = copy(self)
-        # Single precision halves the time, unless it makes numbers subnormal.
-        single: Any = frame.loadings.astype(np.float32)
-        frame.loadings = single * (np.abs(single) > 1e-20)
-        return frame
+        conditional = copy(self)
+        # Subnormal numbers would be slow.
+        single: Any = conditional.loadings.astype(np.float32)
+        conditional.loadings = single * (np.abs(single) > 1e-20)
+        return conditional
 
-    def project(self, w: Floats) -> Floats:
+    def matvec(self, w: Floats) -> Floats:
         deviations = self.loadings @ w[: len(self.state_root)].astype(
             self.loadings.dtype, copy=False
         )
-        for rows, own, spread in self.local:
+        for rows, own, spread in self.blocks:
             deviations[rows] += _by_block(spread, w[own])
         return deviations
 
-    def pull(self, weights: Floats) -> Floats:
-        local = (_by_block(spread.mT, weights[rows]) for rows, _, spread in self.local)
+    def rmatvec(self, weights: Floats) -> Floats:
+        local = (_by_block(spread.mT, weights[rows]) for rows, _, spread in self.blocks)
         return np.concatenate([self.loadings.T @ weights, *local], dtype=float)
 
-    def state_deviation(self, w: Floats) -> Floats:
+    def state_matvec(self, w: Floats) -> Floats:
         return self.state_root @ w[: len(self.state_root)]
 
     def state_noise(self, count: int, rng: np.random.Generator) -> Floats:
         return self.state_root @ rng.standard_normal((len(self.state_root), count))
 
+    def state_covariance(self) -> Floats:
+        with threads_for(len(self.state_root)):
+            return (self.state_root @ self.state_root.T)[None]
+
+    def cross_covariance(self) -> Floats:
+        return self.state_root @ self.loadings.T
+
     def factor(self) -> Floats:
-        return super().factor() if self.local else self.loadings
+        return super().factor() if self.blocks else self.loadings

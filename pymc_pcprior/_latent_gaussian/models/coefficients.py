@@ -1,15 +1,18 @@
 """Gaussian coefficients under linear constraints, reduced to at most one dimension for each row."""
 
+from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from scipy import sparse
 from scipy.linalg import blas, lapack
 
 from pymc_pcprior._inputs.limits import check_memory
-from pymc_pcprior._latent_gaussian.linear import LinearLatent, Noise
+from pymc_pcprior._latent_gaussian import policy
+from pymc_pcprior._latent_gaussian.models.linear import LinearModel, Noise
 from pymc_pcprior._threads import threads_for
 from pymc_pcprior._typing import Floats
 
@@ -35,14 +38,16 @@ class ConstrainedGaussian:
     root: Any
     constraints: tuple[Constraints, ...] = ()
 
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The numbers of constraints and of coefficients."""
+        return sum(len(constraints.rows) for constraints in self.constraints), self.mean.size
+
     def given(self, constraints: Constraints) -> Self:
         return replace(self, constraints=(*self.constraints, constraints))
 
     def times_root(self, rows: Floats) -> Floats:
         return rows * self.root if self.root.ndim == 1 else rows @ self.root
-
-    def root_times(self, w: Floats) -> Floats:
-        return self.root[:, None] * w if self.root.ndim == 1 else self.root @ w
 
     def whitened(self) -> tuple[Floats, Floats, list[Noise]]:
         """The constraints on ``w``: their means, their matrix and their noise."""
@@ -87,34 +92,51 @@ def _times_transpose(lower: Floats | None, rows: Floats) -> Floats:
     return blas.dtrmm(1.0, lower, rows, side=1, lower=True, trans_a=True, overwrite_b=True)
 
 
-class Basis:
-    """What a fit reports, as ``mean + lift @ state`` plus a part that the data say nothing about."""
+class ReducedModel(LinearModel):
+    """Parameters ``prior_mean + units * (lift @ state + unseen)``; no site depends on the last term.
 
-    latent: LinearLatent
-    mean: Floats
+    The units keep squares in range, whatever the scale of the caller's columns.
+    """
+
+    prior_mean: Floats
+    units: Floats
     lift: Floats
-    #: The variances of the unseen part.
     unseen_variances: Floats
 
-    def values(self, states: Floats, rng: np.random.Generator) -> Floats:
-        """Draws in rows, one for each column of states."""
-        return (self.mean[:, None] + self.lift @ states).T
-
+    @abstractmethod
     def at(self, rows: Floats) -> tuple[Floats, Floats, Floats]:
         """For new rows: the prior mean, the loadings on the state, and those on the unseen part."""
-        raise NotImplementedError
+
+    def expected_parameters(self, state: Floats) -> Floats:
+        return self.prior_mean + self.units * (self.lift @ state)
+
+    def parameter_sds(self, state_covariance: Floats) -> Floats:
+        cov = state_covariance[0].copy()
+        cov.flat[:: len(cov) + 1] *= 1 + 1e-12  # There may be fewer draws than dimensions.
+        with threads_for(self.rank):
+            lifted = blas.dtrmm(1.0, np.linalg.cholesky(cov), self.lift, side=1, lower=True)
+        return self.units * np.sqrt(self.unseen_variances + np.einsum("ij,ij->i", lifted, lifted))
+
+    def draw_parameters(self, states: Floats, rng: np.random.Generator) -> Floats:
+        return self.prior_mean + self.units * (self.lift @ states).T
+
+    def draw_marginals(self, states: Floats, which: slice, rng: np.random.Generator) -> Floats:
+        values, unseen = self.lift[which] @ states, np.sqrt(self.unseen_variances[which, None])
+        if unseen.any():
+            values += unseen * rng.standard_normal(values.shape)
+        return self.prior_mean[which, None] + self.units[which, None] * values
 
 
-class Coefficients(Basis):
+class CoefficientModel(ReducedModel):
     """The coefficients of a :class:`ConstrainedGaussian`. The state is ``w`` in the rows' span."""
 
-    def __init__(self, model: ConstrainedGaussian) -> None:
-        n, p = sum(len(constraints.rows) for constraints in model.constraints), model.mean.size
+    def __init__(self, law: ConstrainedGaussian) -> None:
+        n, p = law.shape
         check_memory(
             (2 + (p > n)) * n * p + 8 * min(n, p) ** 2, "fit", "Use fewer rows or columns."
         )
-        self._model, self.mean = model, model.mean
-        means, matrix, noise = model.whitened()
+        self._law, self.prior_mean = law, law.mean
+        means, matrix, noise = law.whitened()
         typical_variance = np.einsum("ij,ij->", matrix, matrix) / n
         if not typical_variance < 1e24:
             raise ValueError(
@@ -122,47 +144,65 @@ class Coefficients(Basis):
                 "resolve. Rescale the columns, or use the default prior, which adapts to their units."
             )
         self._span: Floats | None = None
-        if typical_variance > 1e7:  # Products of columns this large would round the prior away.
+        if typical_variance > policy.MAX_GRAM_VARIANCE:
             self._span = np.linalg.svd(matrix, full_matrices=False)[2].T
             matrix = matrix @ self._span
         elif p > n:
             with threads_for(n):
                 root, pivots = pivoted_root(matrix @ matrix.T)
                 self._span, matrix = pivot_solver(root, pivots)(matrix[pivots].T), root
-        self._partial = self._span is not None and p > self._span.shape[1]
-        self.latent = LinearLatent(means, matrix, noise)
+        super().__init__(means, matrix, noise)
+
+    @cached_property
+    def units(self) -> Floats:  # type: ignore[override]
+        root = self._law.root
+        return root if root.ndim == 1 else np.maximum(abs(root).sum(1), np.finfo(float).tiny)
+
+    @cached_property
+    def _unit_root(self) -> Any:
+        """The prior's root in those units, or None for the identity."""
+        root = self._law.root
+        return None if root.ndim == 1 else sparse.diags_array(1 / self.units) @ root
+
+    def _from_whitened(self, w: Floats) -> Floats:
+        return w if self._unit_root is None else self._unit_root @ w
 
     @cached_property
     def lift(self) -> Floats:  # type: ignore[override]
-        return self._model.root_times(np.eye(self.mean.size) if self._span is None else self._span)
+        return self._from_whitened(np.eye(self.rank) if self._span is None else self._span)
 
     @cached_property
     def unseen_variances(self) -> Floats:  # type: ignore[override]
-        if not self._partial:
-            return np.zeros(self.mean.size)
-        root = self._model.root
-        prior = root**2 if root.ndim == 1 else (root * root).sum(1)
+        if self.rank == self.prior_mean.size:
+            return np.zeros(self.rank)
+        prior = 1 if self._unit_root is None else (self._unit_root**2).sum(1)
         return np.maximum(prior - np.einsum("ij,ij->i", self.lift, self.lift), 0)
 
-    def values(self, states: Floats, rng: np.random.Generator) -> Floats:
-        if self._span is None or not self._partial:
-            return super().values(states, rng)
-        # Draw from the prior, and replace the part in the span.
-        w = rng.standard_normal((states.shape[1], self.mean.size))
-        with threads_for(len(states)):
-            w = blas.dgemm(
-                1.0, self._span, states - (w @ self._span).T, beta=1.0, c=w.T, overwrite_c=True
-            )
-        values = self._model.root_times(w).T
-        values += self.mean
+    def draw_parameters(self, states: Floats, rng: np.random.Generator) -> Floats:
+        if (span := self._span) is None or self.rank == self.prior_mean.size:
+            return super().draw_parameters(states, rng)
+        # Draw from the prior, and replace the part in the span (Bhattacharya et al., 2016).
+        w = rng.standard_normal((states.shape[1], self.prior_mean.size))
+        with threads_for(self.rank):
+            w = blas.dgemm(1.0, span, states - (w @ span).T, beta=1.0, c=w.T, overwrite_c=True)
+        values = self._from_whitened(w).T
+        values *= self.units
+        values += self.prior_mean
         return values
 
     def at(self, rows: Floats) -> tuple[Floats, Floats, Floats]:
-        whitened = self._model.times_root(rows)
-        seen = whitened if self._span is None else whitened @ self._span
-        unseen = (
-            whitened - seen @ self._span.T
-            if self._span is not None and self._partial
-            else seen[:, :0]
-        )
-        return rows @ self.mean, seen, unseen
+        seen = whitened = self._law.times_root(rows)
+        unseen = whitened[:, :0]
+        if self._span is not None:
+            seen = whitened @ self._span
+            if self.rank < self.prior_mean.size:
+                unseen = whitened - seen @ self._span.T
+        return rows @ self.prior_mean, seen, unseen
+
+    def prior_sensitivity(self, state_mean: Floats, state_covariance: Floats) -> Floats:
+        """The derivative of ``|mean| + 2 sd`` in the log of the prior's variance, over the sd."""
+        # The state's prior precision is I, so the derivatives are cov @ cov and cov @ mean.
+        response = self.lift @ state_covariance[0]
+        variances = np.vecdot(response, self.lift) + self.unseen_variances
+        widening = (np.vecdot(response, response) + self.unseen_variances) / variances
+        return widening + np.abs(response @ state_mean) / np.sqrt(variances)

@@ -1,4 +1,4 @@
-"""Draw the utilities ``z = f + noise`` one after another, each above 0, for a batch at a time."""
+"""Draw the utilities one after another, each above 0, as in Genz (1992), for a batch at a time."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -6,11 +6,22 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from pymc_pcprior._latent_gaussian import policy
+from pymc_pcprior._latent_gaussian.inference.ep import Sites
+from pymc_pcprior._latent_gaussian.protocols import ConditionalGaussian, Model, Proposal
 from pymc_pcprior._numba.ordering import ordered_dense, ordered_low_rank
 from pymc_pcprior._numba.truncated_normal import advance_block
 from pymc_pcprior._typing import Floats
 
-_BLOCK = 16
+#: Coordinates drawn between matrix products, and proposals in a batch of weights.
+_BLOCK, _BATCH = 16, 512
+
+
+def can_order(model: Model) -> bool:
+    """Whether an :class:`OrderedFactor` takes seconds at most."""
+    return model.size <= policy.SEQUENTIAL_SITES or (
+        model.low_rank and model.factor.size <= policy.SEQUENTIAL_ENTRIES
+    )
 
 
 class Rules(NamedTuple):
@@ -42,8 +53,7 @@ class OrderedFactor:
 
     def __init__(self, mean: Floats, factor: Floats, low_rank: bool) -> None:
         n, rank = factor.shape
-        # Forming F F' would round the unit noise away under a very vague prior.
-        self.low_rank = low_rank or np.vecdot(factor, factor).max() > 1e9
+        self.low_rank = low_rank or np.vecdot(factor, factor).max() > policy.MAX_DENSE_VARIANCE
         self.blocks = [slice(start, min(start + _BLOCK, n)) for start in range(0, n, _BLOCK)]
         if self.low_rank:
             # Searching all rows at each step would be quadratic, so long data go pool by pool.
@@ -64,24 +74,18 @@ class OrderedFactor:
             self.rows = np.tril(lower / self.sds[:, None], -1)
             self.within = [self.rows[block, block].copy() for block in self.blocks]
 
-    def felt_later(self, weights: Floats) -> Floats:
+    def coupling_rmatvec(self, weights: Floats) -> Floats:
         """``coupling.T @ weights``."""
         if not self.low_rank:
             return weights @ self.rows
         later = np.cumsum((self.rows * weights[:, None])[:0:-1], axis=0)[::-1]
         return np.append(np.vecdot(self.gains[:-1], later), 0.0)
 
-    def weigh(
-        self, rules: Floats, count: int, rng: np.random.Generator, resample: bool = False
-    ) -> tuple[Floats, float]:
-        """The log weights of a batch, and roughly the seconds that it takes."""
-        batch = _Batch(self, rules, np.zeros(count), rng)
+    def weigh(self, rules: Floats, rng: np.random.Generator) -> tuple[Floats, float]:
+        """The log weights of a batch, and their cost."""
+        batch = _Batch(self, rules, np.zeros(_BATCH), rng)
         for _ in batch:
-            if resample and batch.log_weights.std() > 0.6:
-                top = batch.log_weights.max()
-                weights = np.exp(batch.log_weights - top)
-                batch.keep(systematic_resample(weights, rng))
-                batch.log_weights[:] = top + np.log(weights.mean())
+            pass
         return batch.log_weights, batch.cost
 
     def propose(self, rules: Floats, count: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
@@ -134,7 +138,7 @@ class _Batch:
             margins = factor.rows[block, : self._used] @ self._memory[: self._used]
             x = self._rng.random(margins.shape)
             advance_block(margins, x, within, self._rules[block], self.log_weights)
-            self.cost += 1e-5 + x.size * (6e-9 + 4e-11 * self._used * (1 + factor.low_rank))
+            self.cost += policy.sequential_cost(x.size, self._used * (2 if factor.low_rank else 1))
             if factor.low_rank:
                 self._memory += factor.gains[block].T @ x
             else:
@@ -147,8 +151,45 @@ class _Batch:
         self.log_weights = self.log_weights[columns]
 
 
-def systematic_resample(weights: Floats, rng: np.random.Generator) -> NDArray[np.intp]:
-    """The parents of as many equally weighted particles, in order."""
-    count, levels = weights.size, weights.cumsum()
-    copies = np.diff(np.floor(levels / levels[-1] * count + rng.random()).astype(int), prepend=0)
-    return np.repeat(np.arange(count), copies)
+class GuidedProposal(Proposal):
+    """Each utility comes from EP's conditional law, with its own site swapped for the truncation.
+
+    ``conditional`` is the model under the Gaussian sites. The mean of the weights is the evidence.
+    """
+
+    name = "EP-guided sequential sampling"
+
+    def __init__(self, conditional: ConditionalGaussian, sites: Sites, low_rank: bool) -> None:
+        precisions, shifts = sites
+        # Under the sites, a utility given f has this variance. It is rescaled to 1.
+        free = np.maximum(1 - precisions, 1e-12)
+        shifts = shifts / np.sqrt(free)
+        mean = np.sqrt(free) * conditional.mean + shifts
+        self._factor = OrderedFactor(mean, np.sqrt(free)[:, None] * conditional.factor(), low_rank)
+        self._log_mass = conditional.log_mass + (np.log(free) + shifts**2).sum() / 2
+        order, sds = self._factor.order, self._factor.sds
+        mean, shifts = mean[order], shifts[order]
+        # How much wider a conditional law is without its site.
+        ratio = 1 / np.sqrt(np.maximum(1 - precisions[order] * sds**2, 1e-12))
+        self._scales = ratio * sds * np.sqrt(free[order])
+        self._rules = Rules(
+            offset=ratio * (mean / sds - sds * shifts),
+            reach=ratio,
+            gain=ratio,
+            feedback=ratio - 1 / ratio,
+            shift=-sds * shifts,
+            constant=np.log(ratio) - (sds * shifts) ** 2 / 2,
+            linear=-sds * shifts / ratio,
+            quadratic=(1 - ratio**-2) / 2,
+        ).table()
+
+    def log_weights(self, rng: np.random.Generator) -> tuple[Floats, float]:
+        log_weights, cost = self._factor.weigh(self._rules, rng)
+        return log_weights + self._log_mass, cost
+
+    def utilities(self, count: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
+        """Utilities in columns, and their log weights."""
+        excess, log_weights = self._factor.propose(self._rules, count, rng)
+        utilities = np.empty(excess.shape)
+        utilities[self._factor.order] = excess * self._scales[:, None]
+        return utilities, log_weights + self._log_mass

@@ -8,15 +8,44 @@ from scipy.sparse.csgraph import connected_components
 
 from pymc_pcprior._inputs.limits import check_memory
 from pymc_pcprior._inputs.parameters import covariance, shaped
-from pymc_pcprior._latent_gaussian.coefficients import ConstrainedGaussian, Constraints
+from pymc_pcprior._latent_gaussian.models.coefficients import ConstrainedGaussian, Constraints
 from pymc_pcprior._typing import Floats
 
 
 class SUN(NamedTuple):
-    """The parameters of a unified skew-normal (Arellano-Valle and Azzalini, 2006).
+    r"""The parameters of a unified skew-normal [1]_, for use as the ``prior`` of a probit model.
 
-    ``xi`` has length p and ``gamma`` length q. ``Omega`` is a p by p covariance, ``Delta`` is p by
-    q, and ``Gamma`` is a q by q correlation matrix.
+    It is the law of :math:`\xi + \omega U` given :math:`V + \gamma > 0`, where :math:`\omega` holds
+    the standard deviations of :math:`\Omega`, and :math:`U` and :math:`V` are standardised normal
+    vectors with the correlations of :math:`\Omega` and :math:`\Gamma`, and :math:`\Delta` between them.
+
+    Parameters
+    ----------
+    xi : array_like of shape (p,)
+        The location.
+    Omega : array_like of shape (p, p)
+        The scale matrix.
+    Delta : array_like of shape (p, q)
+        The correlations with the latent variables, which set the skewness.
+    gamma : array_like of shape (q,)
+        The latent variables' means.
+    Gamma : array_like of shape (q, q)
+        Their correlation matrix.
+
+    Examples
+    --------
+    .. code-block:: python
+
+        import numpy as np
+        from pymc_pcprior import probit
+
+        mostly_rising = probit.SUN([0, 0], 4 * np.eye(2), [[0], [0.9]], [0], [[1]])
+        probit.fit([-1.0, 0.0, 1.0, 2.0], [0, 1, 0, 1], prior=mostly_rising, random_seed=1)
+
+    References
+    ----------
+    .. [1] Arellano-Valle, R. B. and Azzalini, A. (2006). On the unification of families of
+       skew-normal distributions. Scandinavian Journal of Statistics, 33(3), 561-574.
     """
 
     xi: Any
@@ -62,7 +91,7 @@ class SUN(NamedTuple):
 
     @classmethod
     def of(cls, model: ConstrainedGaussian) -> Self:
-        n, p = sum(len(constraints.rows) for constraints in model.constraints), model.mean.size
+        n, p = model.shape
         check_memory(
             2 * (n + p) ** 2, "SUN parameters", "To update a posterior, pass it as the prior."
         )
@@ -72,7 +101,7 @@ class SUN(NamedTuple):
             rows = slice(first, first + blocks.shape[0] * blocks.shape[1])
             cov[rows, rows] = linalg.block_diag(*blocks)
         cov += matrix @ matrix.T
-        root = model.root_times(np.eye(p))
+        root = model.times_root(np.eye(p))
         Omega, sds = root @ root.T, np.sqrt(np.diag(cov))
         Delta = root @ matrix.T / np.outer(np.sqrt(np.diag(Omega)), sds)
         return cls(model.mean, Omega, Delta, means / sds, cov / np.outer(sds, sds))

@@ -1,14 +1,16 @@
-"""Independent draws from the posterior, with a forecast of what they cost."""
+"""Independent draws by rejection from the tilted proposal (Botev, 2017), with a forecast of cost."""
 
 from contextlib import closing
 
 import numpy as np
 
+from pymc_pcprior._latent_gaussian import policy
 from pymc_pcprior._latent_gaussian.clock import TooCostlyError, check_clock, time_limit
-from pymc_pcprior._latent_gaussian.ep import Propagated
-from pymc_pcprior._latent_gaussian.latent import Latent
+from pymc_pcprior._latent_gaussian.inference.ep import EPFit, expectation_propagation
+from pymc_pcprior._latent_gaussian.inference.sequential_importance import can_order
+from pymc_pcprior._latent_gaussian.inference.tilting import Tilting
+from pymc_pcprior._latent_gaussian.protocols import Model
 from pymc_pcprior._latent_gaussian.solution import Settings, Solution
-from pymc_pcprior._latent_gaussian.tilting import MAX_DENSE_ROWS, Tilting, can_tilt
 from pymc_pcprior._progress import DELAY, progress_bar
 from pymc_pcprior._typing import Floats
 
@@ -27,26 +29,27 @@ class ExactSolution(Solution):
 
     method = "exact"
 
-    def __init__(self, latent: Latent, settings: Settings, ep: Propagated | None = None) -> None:
-        if not can_tilt(latent):
+    def __init__(self, model: Model, settings: Settings, ep: EPFit | None = None) -> None:
+        if not can_order(model):
             raise TooCostlyError(
-                f"Exact draws are out of reach with {latent.size} latent utilities: beyond "
-                f"{MAX_DENSE_ROWS}, they need a regression with few columns. {_ALTERNATIVE}"
+                f"Exact draws are out of reach with {model.size} latent utilities: beyond "
+                f"{policy.SEQUENTIAL_SITES}, they need a regression with few columns. {_ALTERNATIVE}"
             )
-        super().__init__(latent, settings, ep)
+        ep = ep or expectation_propagation(model, settings.tolerance)
+        super().__init__(model, settings, ep)
         try:
-            self._tilting = Tilting(latent)
+            self._tilting = Tilting(model)
         except FloatingPointError:
             raise TooCostlyError(
                 "Exact draws would be spoiled by rounding, because the prior is over 10,000 times wider "
                 f"than the posterior. Rescale the columns, or use the default prior. {_ALTERNATIVE}"
             ) from None
         self._acceptance = float(
-            np.exp(np.clip(self.ep.log_evidence - self._tilting.log_bound, -600, 0))
+            np.exp(np.clip(ep.log_evidence - self._tilting.log_bound, -600, 0))
         )
         #: Roughly the seconds that one draw takes.
         self.cost = self._tilting.proposal_cost() / self._acceptance
-        self.frame, self.diagnostics = latent.given_utilities, {"acceptance": self._acceptance}
+        self.conditional, self.diagnostics = model.given_utilities, {"acceptance": self._acceptance}
 
     def check_cost(self, count: int, acceptance: float | None = None) -> None:
         """Refuse draws that would take too long, at the forecast acceptance rate or at this one."""
@@ -59,11 +62,15 @@ class ExactSolution(Solution):
                 f"{self.settings.max_seconds:g}. {_ALTERNATIVE}"
             )
 
-    def new_centres(self, count: int, rng: np.random.Generator, *, reuse: bool = False) -> Floats:
+    def draw_component_means(
+        self, count: int, rng: np.random.Generator, *, reuse: bool = False
+    ) -> Floats:
         self.check_cost(count)
         size = int(min(self._tilting.factor.batch_size, 1.15 * count / self._acceptance + 16))
-        parts, accepted, proposed = [], 0, 0
-        batches = self._tilting.batches(size, rng, threaded=count * self.cost > 0.1)
+        means, accepted, proposed = [], 0, 0
+        batches = self._tilting.batches(
+            size, rng, threaded=count * self.cost > policy.THREADED_SECONDS
+        )
         bar = progress_bar("Exact draws", count, show=self.settings.progressbar, delay=DELAY)
         with bar as advance, closing(batches), time_limit(self.settings.max_seconds):
             while accepted < count:
@@ -73,6 +80,6 @@ class ExactSolution(Solution):
                 utilities = next(batches)[:, : count - accepted]
                 accepted, proposed = accepted + utilities.shape[1], proposed + size
                 if utilities.size:
-                    parts.append(self.latent.centres(utilities))
+                    means.append(self.model.expected_state(utilities))
                 advance(utilities.shape[1])
-        return np.hstack(parts)
+        return np.hstack(means)

@@ -1,0 +1,1 @@
+"""Gaussian priors for the sites."""

@@ -1,0 +1,102 @@
+"""Every forecast of cost, and every cut-off that chooses an algorithm.
+
+Forecasts count operations, in seconds on one core of the machine in ``docs/performance.md``. They
+never read a clock, so a seed gives the same algorithm and the same draws on a busy machine.
+"""
+
+# Forecasts.
+
+
+def linear_matvec_cost(sites: int, rank: int, correlated_noise: bool) -> float:
+    """A matrix product, and a much slower one by small blocks."""
+    return sites * (6e-11 * rank + 3e-9 * correlated_noise)
+
+
+def series_matvec_cost(times: int, states: int) -> float:
+    """A Kalman recursion with small matrices."""
+    return times * states * (1 + 0.4 * states) * 1e-9
+
+
+def leapfrog_cost(matvec_cost: float, sites: int, width: int) -> float:
+    """Two products, a normal CDF for each site, a rotation, and a chain's share of Python's time."""
+    return 2 * matvec_cost + 2e-9 * sites + 4e-9 * width + 1e-6
+
+
+def gibbs_cost(matvec_cost: float, sites: int, width: int) -> float:
+    """Two products, and a random number for each site and variable."""
+    return 2 * matvec_cost + 7e-9 * (sites + width) + 1e-6
+
+
+def reflection_cost(sites: int) -> float:
+    """Exact HMC searches every site for the next boundary."""
+    return 1.5e-9 * sites + 5e-8
+
+
+def trajectory_cost(matvec_cost: float, sites: int, reflections: float) -> float:
+    """Exact HMC also draws a velocity."""
+    return reflections * reflection_cost(sites) + matvec_cost + 3e-6
+
+
+def sequential_cost(draws: int, products: int) -> float:
+    """A block of truncated normal draws, each after this many multiplications."""
+    return 1e-5 + draws * (6e-9 + 4e-11 * products)
+
+
+def blockwise_cost(sites: int, width: int, points: int) -> float:
+    """A normal CDF for each site, and a node for each variable, at each point of a rule."""
+    return 4e-9 * points * (sites + width) + 5e-5
+
+
+# Models.
+
+#: With this many times more sites than dimensions, a Kalman filter orders them faster than a
+#: Cholesky factor over pairs of sites.
+LOW_RANK_RATIO = 3
+#: Above this prior variance of a site, products of columns would round the prior's precision away,
+#: so the state is rotated to the singular vectors.
+MAX_GRAM_VARIANCE = 1e7
+#: Above this one, ``F F' + I`` would lose the noise, so the square-root filter orders the sites.
+MAX_DENSE_VARIANCE = 1e9
+#: From this many entries the products dominate HMC, and single precision halves their time.
+SINGLE_PRECISION_ENTRIES = 2**14
+#: EP starts from a model with a quarter of the dimensions, if those are this many and miss at most
+#: this share of the variance. A smooth Gaussian process then needs 2 to 4 sweeps, not 8 to 11.
+COARSE_RANK, COARSE_MISSED_VARIANCE = 100, 0.1
+
+# Draws.
+
+#: The set-up of the sequential samplers takes seconds at this many sites, or at this many entries
+#: of a low-rank factor.
+SEQUENTIAL_SITES, SEQUENTIAL_ENTRIES = 3000, 5_000_000
+#: "auto" tries exact draws up to these sizes. Beyond, their set-up costs as much as all of MCMC.
+AUTO_EXACT_SITES, AUTO_EXACT_ENTRIES = 600, 10_000
+#: It takes them at once if the default number of draws costs this little, which nobody waits for.
+AUTO_EXACT_SECONDS = 0.3
+#: It also prefers an exact draw to this many steps of a chain, which are worth about one.
+STEPS_PER_EXACT_DRAW = 3
+#: Exact draws start threads if they take this long.
+THREADED_SECONDS = 0.1
+#: As a proposal or a starting point, EP need not be converged far.
+ROUGH_EP_TOLERANCE, ROUGH_EP_SWEEPS = 0.01, 100
+#: With more leapfrog steps than this, the sites are steep and exact HMC may be cheaper.
+SMOOTH_LEAPFROG_STEPS = 32
+#: Exact HMC holds a matrix over pairs of sites: 200 MB at this many.
+EXACT_HMC_SITES = 5000
+
+# The evidence. `docs/performance.md` has what each proposal buys.
+
+#: Sampling stops at this forecast, if the error is not yet small enough.
+EVIDENCE_SECONDS = 0.5
+#: The largest coefficient of variation of the weights at which each proposal is used. EP's Gaussian
+#: is cheapest, so it goes first if it is very good, and otherwise comes again before annealing.
+#: Proposals with lighter tails may vary more.
+GAUSSIAN_VARIATION_FIRST, GAUSSIAN_VARIATION = 0.15, 0.5
+BLOCKWISE_VARIATION, GUIDED_VARIATION, TILTING_VARIATION, ANNEALING_VARIATION = 0.7, 1.0, 1.5, 1.0
+#: The sizes of the rules for each block of noise, tried in turn. Strong correlations need the larger.
+BLOCKWISE_POINTS = (24, 96, 384)
+#: Above this many sites the sequential proposals take a second to set up, so the blockwise goes first.
+SEQUENTIAL_FIRST_SITES = 1000
+#: Annealing gives up where its smallest sample would take this long.
+ANNEALING_SECONDS = 60.0
+#: Up to this many sites the evidence takes well under a second, so a printout includes it.
+PRINTED_EVIDENCE_SITES = 600

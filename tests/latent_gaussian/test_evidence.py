@@ -1,0 +1,83 @@
+"""Each proposal against quadrature. A fit uses only the first whose weights pass."""
+
+import numpy as np
+import pytest
+from scipy import special, stats
+
+from pymc_pcprior._latent_gaussian.inference.ep import expectation_propagation
+from pymc_pcprior._latent_gaussian.inference.evidence import ImportanceSample
+from pymc_pcprior._latent_gaussian.inference.hmc import HMC
+from pymc_pcprior._latent_gaussian.inference.importance import AnnealedProposal, BlockwiseProposal
+from pymc_pcprior._latent_gaussian.inference.sequential_importance import GuidedProposal
+from pymc_pcprior._latent_gaussian.inference.tilting import Tilting
+from pymc_pcprior._latent_gaussian.models.linear import LinearModel
+from pymc_pcprior._latent_gaussian.models.state_space import StateSpaceModel
+from tests.probit.reference import on_plane, simulate
+
+
+def regression(n):
+    X, y = simulate(n, 2)
+    truth = on_plane(X, y, stats.multivariate_normal([0.3, 0], np.eye(2)).logpdf, 7, 201)
+    rows = (2 * y - 1)[:, None] * X
+    return LinearModel(0.3 * rows[:, 0], rows), truth.log_evidence
+
+
+def random_walk():
+    signs = np.where(np.sin(np.arange(40) / 3) > 0, 1.0, -1.0)
+    grid = np.linspace(-10, 10, 401)
+    step, masses = 0.05 * stats.norm(grid, np.sqrt(0.1)).pdf(grid[:, None]), stats.norm.pdf(grid)
+    for sign in signs:
+        masses = special.ndtr(sign * grid) * (step @ masses)
+    one = np.ones((1, 1))
+    return StateSpaceModel(signs[:, None], one, 0.1 * one, np.zeros(1), one), np.log(
+        0.05 * masses.sum()
+    )
+
+
+def correlated(factors):
+    """One coefficient; eight blocks of three sites whose noise shares these factors, and one more."""
+    rng = np.random.default_rng(0)
+    signs, slopes = rng.choice([-1.0, 1.0], (8, 3)), rng.normal(size=(8, 3))
+    nodes, weights = np.polynomial.hermite_e.hermegauss(40)
+    shared = np.stack(np.meshgrid(nodes, nodes), -1).reshape(-1, 2) @ factors.T
+    weights = np.outer(weights, weights).ravel() / (2 * np.pi)
+    beta = np.linspace(-5, 5, 201)
+    likelihood = special.ndtr(2 * beta)
+    for sign, slope in zip(signs, slopes, strict=True):
+        likelihood *= special.ndtr(np.outer(beta, slope)[:, None] + sign * shared).prod(2) @ weights
+    cov = (np.eye(3) + factors @ factors.T) * signs[:, :, None] * signs[:, None, :]
+    model = LinearModel(np.zeros(25), np.r_[2, slopes.ravel()][:, None], [(1, cov)])
+    return model, np.log(0.05 * likelihood @ stats.norm.pdf(beta))
+
+
+MODELS = {
+    "dense": lambda: regression(5),
+    "low rank": lambda: regression(30),
+    "series": random_walk,
+    "one factor": lambda: correlated(np.array([[1.0, 0], [1, 0], [1, 0]])),
+    "two factors": lambda: correlated(np.array([[1.0, 0], [0.6, 0.7], [-0.3, 0.8]])),
+}
+
+
+def annealed(model, ep, stages, rng):
+    sampler = HMC(model, ep)
+    sampler.tune(16, rng, 64)
+    return AnnealedProposal(sampler, stages, 48)
+
+
+@pytest.mark.parametrize("case", MODELS)
+def test_every_proposal_matches_quadrature(case):
+    (model, truth), rng = MODELS[case](), np.random.default_rng(1)
+    ep = expectation_propagation(model)
+    proposals = [
+        annealed(model, ep, 1, rng),
+        annealed(model, ep, 10, rng),
+        GuidedProposal(ep.conditional, ep.sites, model.low_rank),
+        Tilting(model),
+    ]
+    if model.correlated_noise:
+        proposals.append(BlockwiseProposal(ep, 24))
+    for proposal in proposals:
+        sample = ImportanceSample(proposal, rng).grow(100_000, 0.3)
+        assert abs(sample.log_mean - truth) < 4 * sample.error < 0.03, proposal.name
+        assert sample.log_weights.max() <= proposal.log_bound
