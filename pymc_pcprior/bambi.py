@@ -7,13 +7,13 @@ import bambi as bmb
 from bambi.families.univariate import Gaussian
 from pytensor.tensor import TensorVariable
 
-from pymc_pcprior._distribution.law import Law
+from pymc_pcprior._distribution.distribution import ScalarDistribution
 from pymc_pcprior.likelihoods.arguments import parameter
 from pymc_pcprior.likelihoods.skew_normal import SkewNormal
 from pymc_pcprior.priors.skew_shape import PCSkewShape
 
 
-def prior(distribution: type[Law], **arguments: Any) -> bmb.Prior:
+def prior(distribution: type[ScalarDistribution], **arguments: Any) -> bmb.Prior:
     """One of this package's priors as a ``bambi.Prior``."""
     # Bambi turns every number into a float array, which a count or a flag must not be.
     options = {

@@ -12,8 +12,9 @@ from pytensor.xtensor import random as xrandom
 from pytensor.xtensor.type import XTensorVariable
 
 import pymc_pcprior as pcp
-from pymc_pcprior._distribution.law import Law
-from pymc_pcprior._distribution.random_variable import LawRV
+from pymc_pcprior._distribution.distribution import ScalarDistribution
+from pymc_pcprior._distribution.family import Family
+from pymc_pcprior._distribution.random_variable import FamilyRV
 from pymc_pcprior.likelihoods.arguments import binary_outcome
 
 _MODEL_KEYWORDS = {
@@ -51,14 +52,14 @@ def _binary_outcome(observed: Any, name: str) -> XTensorVariable:
     return as_xtensor(codes, dims=observed.dims)
 
 
-class DimLaw(DimDistribution):
-    """Base class of a distribution in a ``pymc.dims`` model. A subclass names its ``law``."""
+class DimScalarDistribution(DimDistribution):
+    """Base class of a distribution in a ``pymc.dims`` model. A subclass names its ``distribution``."""
 
-    law: type[Law]
+    distribution: type[ScalarDistribution]
 
     def __new__(cls, name: str, *args: Any, **kwargs: Any) -> XTensorVariable:
         own = {key: kwargs.pop(key) for key in _MODEL_KEYWORDS & kwargs.keys()}
-        family, params = cls.law.parse(*args, **kwargs)
+        family, params = cls.distribution.parse(*args, **kwargs)
         if own.get("observed") is None and family.transform is not None:
             own.setdefault("default_transform", _ElementwiseTransform(family.transform))
         if own.get("observed") is not None and family.dtype == "int64":
@@ -70,26 +71,28 @@ class DimLaw(DimDistribution):
         cls, *args: Any, dim_lengths: Any = None, _resolved: Any = None, **kwargs: Any
     ) -> XTensorVariable:
         """Make a random variable that belongs to no model."""
-        family, params = _resolved or cls.law.parse(*args, **kwargs)
+        family, params = _resolved or cls.distribution.parse(*args, **kwargs)
         return super().dist(list(params.values()), dim_lengths=dim_lengths, family=family)
 
     @classmethod
-    def xrv_op(cls, *params: XTensorVariable, family: Law, **kwargs: Any) -> Any:
-        core = LawRV.build(*(param.values for param in params), family=family)
+    def xrv_op(cls, *params: XTensorVariable, family: Family, **kwargs: Any) -> Any:
+        core = FamilyRV.build(*(param.values for param in params), family=family)
         return xrandom.as_xrv(core.owner.op)(*params, **kwargs)
 
 
 @cache
-def with_dims(law: type[Law]) -> type[DimLaw]:
+def with_dims(distribution: type[ScalarDistribution]) -> type[DimScalarDistribution]:
     """The ``pymc.dims`` form of a distribution, which may be a family of your own."""
     return type(
-        law.__name__, (DimLaw,), {"law": law, "__doc__": law.__doc__, "__module__": __name__}
+        distribution.__name__,
+        (DimScalarDistribution,),
+        {"distribution": distribution, "__doc__": distribution.__doc__, "__module__": __name__},
     )
 
 
-def __getattr__(name: str) -> type[DimLaw]:
+def __getattr__(name: str) -> type[DimScalarDistribution]:
     """Give each of the package's distributions under its usual name."""
-    law = getattr(pcp, name, None)
-    if not (isinstance(law, type) and issubclass(law, Law)):
+    distribution = getattr(pcp, name, None)
+    if not (isinstance(distribution, type) and issubclass(distribution, ScalarDistribution)):
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return with_dims(law)  # type: ignore[arg-type]
+    return with_dims(distribution)  # type: ignore[arg-type]

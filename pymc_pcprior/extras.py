@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from pymc_pcprior._distribution.law import Law
+from pymc_pcprior._distribution.distribution import ScalarDistribution
 
 
 class Prior:
@@ -19,7 +19,10 @@ class Prior:
     """
 
     def __init__(
-        self, distribution: type[Law], dims: str | tuple[str, ...] = (), **arguments: Any
+        self,
+        distribution: type[ScalarDistribution],
+        dims: str | tuple[str, ...] = (),
+        **arguments: Any,
     ) -> None:
         self.distribution, self.arguments = distribution, arguments
         self.dims = (dims,) if isinstance(dims, str) else tuple(dims)

@@ -17,7 +17,7 @@ SHAPE, DEGREES = pcp.PCSkewShape.frozen(theta=2), pcp.PCStudentDF.frozen()
 
 def _nuts(replicates, prior, likelihood, simulate):
     with pm.Model() as model:
-        shape = type(prior.family)("shape", theta=prior.theta)
+        shape = getattr(pcp, prior.family.name)("shape", theta=prior.theta)
         likelihood(
             pm.Normal("location"),
             pm.LogNormal("scale", 0, 0.5),

@@ -1,38 +1,35 @@
-"""A prior with fixed parameters, for NumPy callers."""
+"""A distribution with fixed parameters, for NumPy callers."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from pymc_pcprior._distribution.family import Family
 from pymc_pcprior._distribution.univariate import Univariate
-from pymc_pcprior._pytensor.numpy_function import as_numbers, numpy_function
+from pymc_pcprior._pytensor.numpy_function import as_numbers
 from pymc_pcprior._typing import Floats
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from pymc_pcprior._distribution.law import Law
 
+class FrozenDistribution(Univariate):
+    """A distribution with the interface of a frozen one from ``scipy.stats``.
 
-@lru_cache(maxsize=256)
-def compiled(family: Law, method: str, n_inputs: int, **keywords: Any) -> Callable[..., Floats]:
-    """One of the family's graph-building methods, as a function of arrays."""
-    return numpy_function(partial(getattr(family, method), **keywords), n_inputs)
+    Make one with a distribution's ``frozen`` method. It evaluates the graphs that PyMC uses, with
+    no compilation, and broadcasts its arguments against the parameters. Threads may share it.
 
+    Examples
+    --------
+    .. code-block:: python
 
-class FrozenLaw(Univariate):
-    """A prior with the interface of a frozen ``scipy.stats`` distribution.
-
-    Make one with a prior's ``frozen`` method. It evaluates the graphs that PyMC uses, and
-    broadcasts its arguments against the parameters.
+        pcp.SkewNormal.frozen(mean=0, sd=1, alpha=3).interval(0.9)
     """
 
-    def __init__(self, family: Law, params: dict[str, Any]) -> None:
+    def __init__(self, family: Family, params: dict[str, Any]) -> None:
         self.family = family
         self.params = {name: as_numbers(name, value) for name, value in params.items()}
         self._shape = np.broadcast_shapes(*map(np.shape, self.params.values()))
@@ -42,11 +39,11 @@ class FrozenLaw(Univariate):
             f"{name}={np.array2string(np.asarray(value), formatter={'float': '{:.4g}'.format})}"
             for name, value in self.params.items()
         ]
-        return f"{type(self.family).__name__}({', '.join([*arguments, *self.family.options])})"
+        arguments += [f"{name}={value!r}" for name, value in self.family.options.items()]
+        return f"{self.family.name}({', '.join(arguments)})"
 
     def _evaluate(self, method: str, *arguments: ArrayLike, **keywords: Any) -> Floats:
-        inputs = (*arguments, *self.params.values())
-        return compiled(self.family, method, len(inputs), **keywords)(*inputs)
+        return self.family.evaluate(method, *arguments, *self.params.values(), **keywords)
 
     def support(self) -> tuple[float, float]:
         """The ends of the support."""
@@ -63,9 +60,20 @@ class FrozenLaw(Univariate):
         return self._evaluate("quantile", below, above)
 
     def plot(self, ax: Axes | None = None, *, mass: float = 0.9, **line: Any) -> Axes:
-        """Draw the density over the ``mass`` of the prior that has the least extreme values.
+        """Draw the density.
 
-        Other keywords go to ``Axes.plot``.
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, optional
+            By default, the current axes.
+        mass : float, default 0.9
+            How much probability to show, if the support is infinite.
+        **line
+            Keywords for ``Axes.plot``.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
         """
         import matplotlib.pyplot as plt
 
@@ -85,16 +93,3 @@ class FrozenLaw(Univariate):
         ax.set_ylim(bottom=0)
         ax.legend(frameon=False, fontsize="small")
         return ax
-
-
-class FrozenPCPrior(FrozenLaw):
-    """A frozen PC prior, which also has a rate and a distance."""
-
-    @property
-    def theta(self) -> Floats:
-        """The rate on the distance scale."""
-        return self.params["theta"]
-
-    def distance(self, x: ArrayLike) -> Floats:
-        """The distance from the base model; NaN outside the support."""
-        return compiled(self.family, "distance_anywhere", 1)(x)

@@ -1,44 +1,46 @@
-"""The random variable of a law, and its registration with PyMC."""
-
-from __future__ import annotations
+"""The random variable of a family, and its registration with PyMC."""
 
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pytensor
 import pytensor.tensor as pt
-from pymc.distributions import transforms
 from pymc.distributions.dist_math import check_icdf_value
-from pymc.distributions.distribution import SymbolicRandomVariable, _support_point
+from pymc.distributions.distribution import SymbolicRandomVariable
 from pymc.distributions.shape_utils import rv_size_is_none
-from pymc.logprob.abstract import _icdf, _logccdf, _logcdf, _logprob
 from pymc.logprob.transforms import Transform
 from pymc.pytensorf import normalize_rng_param
 from pytensor.graph import Apply, Variable
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.random.utils import normalize_size_param
 
+from pymc_pcprior._distribution.family import Family
 from pymc_pcprior._pytensor.elementary import as_float64
 from pymc_pcprior._pytensor.numpy_mode import for_numpy
+from pymc_pcprior._pytensor.private import (
+    _default_transform,
+    _icdf,
+    _logccdf,
+    _logcdf,
+    _logprob,
+    _support_point,
+)
 
-if TYPE_CHECKING:
-    from pymc_pcprior._distribution.law import Law
 
-
-class LawRV(SymbolicRandomVariable):
-    """The random variable of every :class:`Law`."""
+class FamilyRV(SymbolicRandomVariable):
+    """The random variable of every :class:`Family`."""
 
     ndim_supp = 0
 
-    def __init__(self, *args: Any, family: Law, **kwargs: Any) -> None:
+    def __init__(self, *args: Any, family: Family, **kwargs: Any) -> None:
         self.family = family
-        name = type(family).__name__
+        name = family.name
         self._print_name = (name, f"\\operatorname{{{name}}}")
         super().__init__(*args, **{"name": name, **kwargs})
 
     @classmethod
     def build(
-        cls, *params: Any, family: Law, size: Any = None, rng: Variable | None = None
+        cls, *params: Any, family: Family, size: Any = None, rng: Variable | None = None
     ) -> TensorVariable:
         rng, size = normalize_rng_param(rng), normalize_size_param(size)
         params = tuple(map(pt.as_tensor, params))
@@ -72,38 +74,44 @@ class LawRV(SymbolicRandomVariable):
         return result if rv_size_is_none(size) else pt.broadcast_arrays(result, pt.empty(size))[0]
 
 
-@_logprob.register(LawRV)
-def _law_logp(
-    op: LawRV, values: Any, rng: Variable, size: Variable, *params: Any, **kwargs: Any
+@_logprob.register(FamilyRV)
+def _family_logp(
+    op: FamilyRV, values: Any, rng: Variable, size: Variable, *params: Any, **kwargs: Any
 ) -> TensorVariable:
     return op.finish(
         op.family.log_density_anywhere(*map(as_float64, (*values, *params))), size, params
     )
 
 
-def _law_log_tail(
-    op: LawRV, value: Any, rng: Variable, size: Variable, *params: Any, upper: bool, **kwargs: Any
+def _family_log_tail(
+    op: FamilyRV,
+    value: Any,
+    rng: Variable,
+    size: Variable,
+    *params: Any,
+    upper: bool,
+    **kwargs: Any,
 ) -> TensorVariable:
     result = op.family.log_tail_anywhere(*map(as_float64, (value, *params)), upper=upper)
     return op.finish(result, size, params)
 
 
-_logcdf.register(LawRV, partial(_law_log_tail, upper=False))
-_logccdf.register(LawRV, partial(_law_log_tail, upper=True))
+_logcdf.register(FamilyRV, partial(_family_log_tail, upper=False))
+_logccdf.register(FamilyRV, partial(_family_log_tail, upper=True))
 
 
-@_icdf.register(LawRV)
-def _law_icdf(
-    op: LawRV, value: Any, rng: Variable, size: Variable, *params: Any, **kwargs: Any
+@_icdf.register(FamilyRV)
+def _family_icdf(
+    op: FamilyRV, value: Any, rng: Variable, size: Variable, *params: Any, **kwargs: Any
 ) -> TensorVariable:
     below = as_float64(value)
     result = op.family.quantile(below, 1 - below, *map(as_float64, params))
     return op.finish(check_icdf_value(result, below), size, params)
 
 
-@_support_point.register(LawRV)
-def _law_support_point(
-    op: LawRV, rv: TensorVariable, rng: Variable, size: Variable, *params: Any
+@_support_point.register(FamilyRV)
+def _family_support_point(
+    op: FamilyRV, rv: TensorVariable, rng: Variable, size: Variable, *params: Any
 ) -> TensorVariable:
     with for_numpy():  # PyMC finds initial points in Python, whatever the backend.
         start, *_ = pt.broadcast_arrays(op.family.start(*map(as_float64, params)), *params)
@@ -111,6 +119,6 @@ def _law_support_point(
     return start if rv_size_is_none(size) else pt.full(size, start)
 
 
-@transforms._default_transform.register(LawRV)
-def _law_transform(op: LawRV, rv: TensorVariable) -> Transform | None:
+@_default_transform.register(FamilyRV)
+def _family_transform(op: FamilyRV, rv: TensorVariable) -> Transform | None:
     return op.family.transform

@@ -12,20 +12,25 @@ import numpy as np
 import pytensor
 import pytensor.tensor as pt
 from pymc.distributions.dist_math import check_parameters
-from pymc.distributions.distribution import _support_point
 from pymc.distributions.shape_utils import rv_size_is_none
-from pymc.distributions.transforms import _default_transform
-from pymc.distributions.truncated import TruncatedRV, _truncated
-from pymc.logprob.abstract import _logccdf, _logcdf, _logprob
+from pymc.distributions.truncated import TruncatedRV
 from pymc.logprob.transforms import IntervalTransform
 from pytensor.graph import Constant, Variable
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.random.utils import normalize_size_param
 
-from pymc_pcprior._distribution.law import Law
-from pymc_pcprior._distribution.random_variable import LawRV
+from pymc_pcprior._distribution.family import Family
+from pymc_pcprior._distribution.random_variable import FamilyRV
 from pymc_pcprior._pytensor.elementary import as_float64, log_one_minus_exp
 from pymc_pcprior._pytensor.numpy_mode import for_numpy
+from pymc_pcprior._pytensor.private import (
+    _default_transform,
+    _logccdf,
+    _logcdf,
+    _logprob,
+    _support_point,
+    _truncated,
+)
 from pymc_pcprior._pytensor.random import open_uniform
 from pymc_pcprior._pytensor.roots import increasing_root
 
@@ -36,7 +41,7 @@ _UNDERFLOW = -690.0
 class Truncation:
     """The formulas of a family between two bounds, both of which are included."""
 
-    def __init__(self, family: Law, *inputs: Any) -> None:
+    def __init__(self, family: Family, *inputs: Any) -> None:
         self.family, self.discrete = family, family.dtype == "int64"
         *self.params, self.lower, self.upper = map(as_float64, inputs)
         if self.discrete:
@@ -109,7 +114,7 @@ class Truncation:
         return bound + pt.where(above, excess, -excess)
 
 
-class TruncatedLawRV(TruncatedRV):
+class TruncatedFamilyRV(TruncatedRV):
     """A truncated variable. Its inputs are those of the plain one, then the two bounds."""
 
     def truncation(self, rng: Variable, size: Variable, *inputs: Variable) -> Truncation:
@@ -123,9 +128,9 @@ class TruncatedLawRV(TruncatedRV):
         return lower.astype(pytensor.config.floatX), upper.astype(pytensor.config.floatX)
 
 
-@_truncated.register(LawRV)
-def _truncate_law(
-    op: LawRV, lower: Any, upper: Any, size: Any, old_rng: Any, old_size: Any, *params: Any
+@_truncated.register(FamilyRV)
+def _truncate_family(
+    op: FamilyRV, lower: Any, upper: Any, size: Any, old_rng: Any, old_size: Any, *params: Any
 ) -> TensorVariable:
     lower = pt.as_tensor(-np.inf if lower is None else lower)
     upper = pt.as_tensor(np.inf if upper is None else upper)
@@ -143,7 +148,7 @@ def _truncate_law(
     rng, size, *rest = inner = [variable.type() for variable in inputs]
     next_rng, fraction = open_uniform(rng, size)
     draws = Truncation(op.family, *rest).quantile(pt.specify_shape(fraction, plain.type.shape))
-    return TruncatedLawRV(
+    return TruncatedFamilyRV(
         base_rv_op=plain.owner.op,
         inputs=inner,
         outputs=[draws.astype(plain.dtype), next_rng],
@@ -152,30 +157,32 @@ def _truncate_law(
     )(*inputs)
 
 
-@_logprob.register(TruncatedLawRV)
-def _truncated_logp(op: TruncatedLawRV, values: Any, *inputs: Any, **kwargs: Any) -> TensorVariable:
+@_logprob.register(TruncatedFamilyRV)
+def _truncated_logp(
+    op: TruncatedFamilyRV, values: Any, *inputs: Any, **kwargs: Any
+) -> TensorVariable:
     logp = op.truncation(*inputs).log_density(as_float64(values[0]))
     return pt.broadcast_arrays(logp, pt.empty(inputs[1]))[0]
 
 
 def _truncated_log_tail(
-    op: TruncatedLawRV, value: Any, *inputs: Any, upper: bool, **kwargs: Any
+    op: TruncatedFamilyRV, value: Any, *inputs: Any, upper: bool, **kwargs: Any
 ) -> TensorVariable:
     log_tail = op.truncation(*inputs).log_tail(as_float64(value), upper)
     return pt.broadcast_arrays(log_tail, pt.empty(inputs[1]))[0]
 
 
-_logcdf.register(TruncatedLawRV, partial(_truncated_log_tail, upper=False))
-_logccdf.register(TruncatedLawRV, partial(_truncated_log_tail, upper=True))
+_logcdf.register(TruncatedFamilyRV, partial(_truncated_log_tail, upper=False))
+_logccdf.register(TruncatedFamilyRV, partial(_truncated_log_tail, upper=True))
 
 
-@_support_point.register(TruncatedLawRV)
-def _truncated_median(op: TruncatedLawRV, rv: TensorVariable, *inputs: Any) -> TensorVariable:
+@_support_point.register(TruncatedFamilyRV)
+def _truncated_median(op: TruncatedFamilyRV, rv: TensorVariable, *inputs: Any) -> TensorVariable:
     with for_numpy():
         truncation = op.truncation(*inputs[:-2], *op.sampling_bounds(*inputs))
         return pt.full(inputs[1], truncation.quantile(as_float64(0.5))).astype(rv.dtype)
 
 
-@_default_transform.register(TruncatedLawRV)
-def _truncated_transform(op: TruncatedLawRV, rv: TensorVariable) -> IntervalTransform | None:
+@_default_transform.register(TruncatedFamilyRV)
+def _truncated_transform(op: TruncatedFamilyRV, rv: TensorVariable) -> IntervalTransform | None:
     return None if rv.dtype == "int64" else IntervalTransform(args_fn=op.sampling_bounds)

@@ -6,9 +6,10 @@ from typing import Any
 import pytensor.tensor as pt
 from pytensor.compile import optdb
 from pytensor.graph import Apply, FunctionGraph, Op, Variable, node_rewriter
-from pytensor.graph.replace import _vectorize_node
 from pytensor.graph.rewriting.basic import in2out
 from pytensor.tensor import TensorVariable
+
+from pymc_pcprior._pytensor.private import _vectorize_node
 
 
 class Opaque(Op):

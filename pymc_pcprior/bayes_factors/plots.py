@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from pymc_pcprior._distribution.law import Law
+from pymc_pcprior._distribution.family import Family
 from pymc_pcprior._normal_series import SQRT_2PI
 from pymc_pcprior._typing import Floats
 from pymc_pcprior.bayes_factors.posterior import ShapePosterior
@@ -65,7 +65,7 @@ def draw_fit(
     )
 
 
-def draw_shape(ax: Axes, family: Law, posterior: ShapePosterior) -> None:
+def draw_shape(ax: Axes, family: Family, posterior: ShapePosterior) -> None:
     """The prior and the posterior of the shape."""
     span = [*posterior.prior_ppf([0.1, 0.9]), *posterior.ppf([0.002, 0.998])]
     draw_panel(ax, family, family.parameter, posterior.prior_cdf, posterior.cdf, span)

@@ -10,8 +10,8 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from pymc_pcprior._arviz import as_chains, to_arviz
-from pymc_pcprior._distribution.frozen import FrozenLaw, FrozenPCPrior
-from pymc_pcprior._distribution.law import Law
+from pymc_pcprior._distribution.family import Family
+from pymc_pcprior._distribution.frozen import FrozenDistribution
 from pymc_pcprior._inputs.limits import check_count, check_memory
 from pymc_pcprior._pytensor.numpy_function import as_parameter
 from pymc_pcprior.bayes_factors import plots
@@ -20,7 +20,7 @@ from pymc_pcprior.bayes_factors.grid import ShapePrior
 from pymc_pcprior.bayes_factors.likelihood import ShapeLikelihood
 from pymc_pcprior.bayes_factors.posterior import ShapePosterior
 from pymc_pcprior.bayes_factors.regression import Regression
-from pymc_pcprior.priors.pc import PCPrior
+from pymc_pcprior.priors.pc import FrozenPCPrior, PCPrior
 from pymc_pcprior.summaries.panel import new_axes
 
 if TYPE_CHECKING:
@@ -52,8 +52,11 @@ class ShapeFit:
     ) -> None:
         if prior is not None and not hasattr(prior, "logpdf"):
             raise TypeError(f"prior needs a logpdf method, as {self.family.__name__}.frozen() has.")
-        expected = self.family.parameter
-        if isinstance(prior, FrozenLaw) and prior.family.parameter not in (expected, Law.parameter):
+        expected = self.family.family.parameter
+        if isinstance(prior, FrozenDistribution) and prior.family.parameter not in (
+            expected,
+            Family.parameter,
+        ):
             raise ValueError(
                 f"{prior} is a prior for {prior.family.parameter}, but this fit needs one for {expected}."
             )
@@ -164,7 +167,9 @@ class ShapeFit:
         data, errors = self._data, self._likelihood.errors
         location = "coefficients" if data.has_predictors else "location"
         unknown = " and ".join([location] * bool(data.p) + ["scale"] * data.free_scale)
-        prior = repr(self.prior) if isinstance(self.prior, FrozenLaw) else "the given prior"
+        prior = (
+            repr(self.prior) if isinstance(self.prior, FrozenDistribution) else "the given prior"
+        )
         low, high = self.shape.interval(0.95)
         lines = [
             f"Normal against {errors.name}: n = {data.n}, "

@@ -31,7 +31,7 @@ def parameter(name: str, value: Any, lower: float = -np.inf, upper: float = np.i
         *meant, example = _MEANT_FOR[name]
         if family.parameter != "x" and [family.parameter, family.base] != meant:
             raise ValueError(
-                f"{type(family).__name__} is a prior for another parameter than this likelihood's "
+                f"{family.name} is a prior for another parameter than this likelihood's "
                 f"{name}. Use {example}."
             )
     return as_parameter(name, value, lower, upper)

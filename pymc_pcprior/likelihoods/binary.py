@@ -1,13 +1,16 @@
 """Binary outcomes under the probit link and its two extensions."""
 
-from typing import Any, Self
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
 from pymc.distributions.dist_math import check_parameters
 from pytensor.tensor import TensorVariable
 
-from pymc_pcprior._distribution.law import Law
+from pymc_pcprior._distribution.distribution import Resolved, ScalarDistribution, constructors
+from pymc_pcprior._distribution.family import Family
+from pymc_pcprior._distribution.frozen import FrozenDistribution
 from pymc_pcprior._pytensor.elementary import as_float64, polynomial
 from pymc_pcprior._pytensor.opaque import opaque
 from pymc_pcprior._special import skew_normal, student_t
@@ -15,27 +18,16 @@ from pymc_pcprior._special.normal import log_ndtr
 from pymc_pcprior.likelihoods.arguments import binary_outcome, parameter
 
 
-class BinaryLaw(Law):
+class BinaryFamily(Family):
     """An outcome that is 1 with probability ``F(eta)``, computed in logs throughout."""
 
     support = (0, 1)
     dtype = "int64"
     transform = None
 
-    def __new__(cls, name: str, *args: Any, observed: Any = None, **kwargs: Any) -> TensorVariable:
-        if observed is not None:
-            observed = binary_outcome(observed, name)
-        return super().__new__(cls, name, *args, observed=observed, **kwargs)
-
     def log_link(self, sign: Any, eta: TensorVariable, *shape: TensorVariable) -> TensorVariable:
         """``log F(eta)`` where ``sign`` is 1, and ``log(1 - F(eta))`` where it is -1."""
         raise NotImplementedError
-
-    @classmethod
-    def probability(cls, *args: Any, **kwargs: Any) -> TensorVariable:
-        """``P(y = 1)`` for the distribution's arguments, say for a ``pm.Deterministic``."""
-        family, params = cls.parse(*args, **kwargs)
-        return pt.exp(family.log_link(1.0, *map(as_float64, params.values())))
 
     def log_density_anywhere(self, y: TensorVariable, *params: TensorVariable) -> TensorVariable:
         return pt.where(pt.eq(y, 0) | pt.eq(y, 1), self.log_link(2 * y - 1, *params), -np.inf)
@@ -54,7 +46,29 @@ class BinaryLaw(Law):
         return eta > 0
 
 
-class Probit(BinaryLaw):
+class BinaryDistribution(ScalarDistribution):
+    """The PyMC class of a :class:`BinaryFamily`."""
+
+    def __new__(cls, name: str, *args: Any, observed: Any = None, **kwargs: Any) -> TensorVariable:
+        if observed is not None:
+            observed = binary_outcome(observed, name)
+        return super().__new__(cls, name, *args, observed=observed, **kwargs)
+
+    @classmethod
+    def probability(cls, *args: Any, **kwargs: Any) -> TensorVariable:
+        """``P(y = 1)`` for the distribution's arguments, say for a ``pm.Deterministic``."""
+        family: Any
+        family, params = cls.parse(*args, **kwargs)
+        return pt.exp(family.log_link(1.0, *map(as_float64, params.values())))
+
+
+@dataclass(frozen=True)
+class ProbitFamily(BinaryFamily):
+    def log_link(self, sign: Any, eta: TensorVariable) -> TensorVariable:
+        return log_ndtr(sign * eta)
+
+
+class Probit(BinaryDistribution):
     r"""A binary outcome with :math:`P(y = 1) = \Phi(\eta)`.
 
     Unlike ``pm.Bernoulli(p=pm.math.invprobit(eta))``, it never forms the probability, which rounds
@@ -66,15 +80,23 @@ class Probit(BinaryLaw):
         The linear predictor.
     """
 
+    family = ProbitFamily
+
     @classmethod
-    def resolve(cls, eta: Any) -> tuple[Self, dict[str, Any]]:
+    def resolve(cls, eta: Any) -> Resolved:
         return cls.family(), {"eta": parameter("eta", eta)}
 
-    def log_link(self, sign: Any, eta: TensorVariable) -> TensorVariable:
-        return log_ndtr(sign * eta)
+    dist, frozen = constructors(resolve, FrozenDistribution)
 
 
-class SkewProbit(BinaryLaw):
+@dataclass(frozen=True)
+class SkewProbitFamily(BinaryFamily):
+    def log_link(self, sign: Any, eta: TensorVariable, alpha: TensorVariable) -> TensorVariable:
+        mean, sd = skew_normal.mean_and_sd(alpha)
+        return skew_normal.log_cdf(sign * opaque(mean + sd * eta), sign * alpha)
+
+
+class SkewProbit(BinaryDistribution):
     r"""A binary outcome with :math:`P(y = 1) = F(\eta)`, for a skew-normal CDF :math:`F`.
 
     :math:`F` has mean 0 and variance 1 for every shape, so the shape does not trade off against
@@ -89,23 +111,32 @@ class SkewProbit(BinaryLaw):
         than it approaches 1.
     """
 
+    family = SkewProbitFamily
+
     @classmethod
-    def resolve(cls, eta: Any, alpha: Any) -> tuple[Self, dict[str, Any]]:
+    def resolve(cls, eta: Any, alpha: Any) -> Resolved:
         return cls.family(), {
             "eta": parameter("eta", eta),
             "alpha": parameter("alpha", alpha),
         }
 
-    def log_link(self, sign: Any, eta: TensorVariable, alpha: TensorVariable) -> TensorVariable:
-        mean, sd = skew_normal.mean_and_sd(alpha)
-        return skew_normal.log_cdf(sign * opaque(mean + sd * eta), sign * alpha)
+    dist, frozen = constructors(resolve, FrozenDistribution)
 
 
 # The first terms in 1/nu of the ratio of the t's quantile to the normal's, at Phi(1.5).
 _ROBIT_SCALE = [1, (1.5**2 + 1) / 4, (5 * 1.5**4 + 16 * 1.5**2 + 3) / 96]
 
 
-class Robit(BinaryLaw):
+@dataclass(frozen=True)
+class RobitFamily(BinaryFamily):
+    def log_link(self, sign: Any, eta: TensorVariable, nu: TensorVariable) -> TensorVariable:
+        return student_t.log_cdf(sign * eta * polynomial(1 / nu, _ROBIT_SCALE), nu)
+
+    def checked(self, result: TensorVariable, eta: Any, nu: TensorVariable) -> TensorVariable:
+        return check_parameters(result, nu > 0, msg="nu > 0")
+
+
+class Robit(BinaryDistribution):
     r"""A binary outcome with :math:`P(y = 1) = T_\nu(s_\nu \eta)`, for a Student-t CDF :math:`T_\nu`.
 
     The factor :math:`s_\nu = 1 + 13/(16\nu) + 343/(512\nu^2)` makes the curve cross the probit's
@@ -120,15 +151,13 @@ class Robit(BinaryLaw):
         The degrees of freedom. The link tends to the probit as they grow.
     """
 
+    family = RobitFamily
+
     @classmethod
-    def resolve(cls, eta: Any, nu: Any) -> tuple[Self, dict[str, Any]]:
+    def resolve(cls, eta: Any, nu: Any) -> Resolved:
         return cls.family(), {
             "eta": parameter("eta", eta),
             "nu": parameter("nu", nu, lower=0),
         }
 
-    def log_link(self, sign: Any, eta: TensorVariable, nu: TensorVariable) -> TensorVariable:
-        return student_t.log_cdf(sign * eta * polynomial(1 / nu, _ROBIT_SCALE), nu)
-
-    def checked(self, result: TensorVariable, eta: Any, nu: TensorVariable) -> TensorVariable:
-        return check_parameters(result, nu > 0, msg="nu > 0")
+    dist, frozen = constructors(resolve, FrozenDistribution)

@@ -1,6 +1,7 @@
 """The skew-normal distribution."""
 
-from typing import Any, Self
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
@@ -8,86 +9,22 @@ from pymc.distributions.dist_math import check_parameters
 from pytensor.graph import Variable
 from pytensor.tensor import TensorVariable
 
-from pymc_pcprior._distribution.law import Law
+from pymc_pcprior._distribution.distribution import Resolved, ScalarDistribution, constructors
+from pymc_pcprior._distribution.family import Family
+from pymc_pcprior._distribution.frozen import FrozenDistribution
 from pymc_pcprior._pytensor.opaque import opaque
 from pymc_pcprior._pytensor.random import standard_normal
 from pymc_pcprior._special import skew_normal as standard
 from pymc_pcprior.likelihoods.arguments import parameter
 
 
-class SkewNormal(Law):
-    r"""The skew-normal distribution, exact far into its tails.
-
-    .. math:: f(x) = \frac{2}{\sigma} \, \phi(z) \, \Phi(\alpha z), \qquad z = (x - \mu) / \sigma
-
-    It takes the arguments of ``pm.SkewNormal``, and has a CDF and quantiles as well, so it works
-    with ``pm.Censored`` and ``pm.Truncated``. Prefer ``mean`` and ``sd`` when the shape is unknown:
-    they barely depend on it in the posterior, so NUTS runs several times faster.
-
-    Parameters
-    ----------
-    alpha : tensor_like of float, default 1
-        The shape.
-    mu, sigma : tensor_like of float, default 0 and 1
-        The location and scale.
-    tau : tensor_like of float, optional
-        In place of ``sigma``: ``1 / sigma**2``.
-    mean, sd : tensor_like of float, optional
-        In place of ``mu`` and ``sigma``: the mean and standard deviation.
-    skewness : tensor_like of float, optional
-        In place of ``alpha``: Pearson's skewness, between -0.99527 and 0.99527.
-
-    Examples
-    --------
-    .. code-block:: python
-
-        with pm.Model():
-            mean, sd = pm.Normal("mean", 0, 10), pm.HalfNormal("sd", 10)
-            pcp.SkewNormal("y", mean=mean, sd=sd, alpha=pcp.PCSkewShape("alpha"), observed=y)
-    """
+@dataclass(frozen=True)
+class SkewNormalFamily(Family):
+    #: Whether the first two parameters are the mean and sd, and the third the skewness.
+    centred: bool = field(default=False, repr=False)
+    by_skewness: bool = field(default=False, repr=False)
 
     transform = None
-
-    def configure(self, *, centred: bool = False, by_skewness: bool = False) -> None:
-        self.centred, self.by_skewness = centred, by_skewness
-
-    @classmethod
-    def resolve(
-        cls,
-        alpha: Any = None,
-        mu: Any = None,
-        sigma: Any = None,
-        tau: Any = None,
-        *,
-        mean: Any = None,
-        sd: Any = None,
-        skewness: Any = None,
-    ) -> tuple[Self, dict[str, Any]]:
-        centred = mean is not None or sd is not None
-        if centred and not (mu is None and sigma is None and tau is None):
-            raise ValueError(
-                "Give mu and sigma (location and scale), or mean and sd, but not one of each pair."
-            )
-        if alpha is not None and skewness is not None:
-            raise ValueError("Give alpha or skewness, but not both.")
-        if sigma is not None and tau is not None:
-            raise ValueError("Give sigma or tau, but not both.")
-        if tau is not None:
-            sigma = parameter("tau", tau, lower=0) ** -0.5
-        limit = standard.MAX_SKEWNESS
-        # The name, the value given, the default and the bounds.
-        rows = [
-            ("mean", mean, 0.0, -np.inf, np.inf) if centred else ("mu", mu, 0.0, -np.inf, np.inf),
-            ("sd", sd, 1.0, 0, np.inf) if centred else ("sigma", sigma, 1.0, 0, np.inf),
-            ("alpha", alpha, 1.0, -np.inf, np.inf)
-            if skewness is None
-            else ("skewness", skewness, 0.0, -limit, limit),
-        ]
-        params = {
-            name: parameter(name, default if value is None else value, lower, upper)
-            for name, value, default, lower, upper in rows
-        }
-        return cls.family(centred=centred, by_skewness=skewness is not None), params
 
     def direct(self, *params: TensorVariable) -> tuple[TensorVariable, ...]:
         """Location, scale and shape."""
@@ -135,3 +72,77 @@ class SkewNormal(Law):
                 result, pt.abs(shape) < standard.MAX_SKEWNESS, msg="|skewness| < 0.99527"
             )
         return check_parameters(result, scale > 0, msg="sd > 0" if self.centred else "sigma > 0")
+
+
+class SkewNormal(ScalarDistribution):
+    r"""The skew-normal distribution, exact far into its tails.
+
+    .. math:: f(x) = \frac{2}{\sigma} \, \phi(z) \, \Phi(\alpha z), \qquad z = (x - \mu) / \sigma
+
+    It takes the arguments of ``pm.SkewNormal``, and has a CDF and quantiles as well, so it works
+    with ``pm.Censored`` and ``pm.Truncated``. Prefer ``mean`` and ``sd`` when the shape is unknown:
+    they barely depend on it in the posterior, so NUTS runs several times faster.
+
+    Parameters
+    ----------
+    alpha : tensor_like of float, default 1
+        The shape.
+    mu, sigma : tensor_like of float, default 0 and 1
+        The location and scale.
+    tau : tensor_like of float, optional
+        In place of ``sigma``: ``1 / sigma**2``.
+    mean, sd : tensor_like of float, optional
+        In place of ``mu`` and ``sigma``: the mean and standard deviation.
+    skewness : tensor_like of float, optional
+        In place of ``alpha``: Pearson's skewness, between -0.99527 and 0.99527.
+
+    Examples
+    --------
+    .. code-block:: python
+
+        with pm.Model():
+            mean, sd = pm.Normal("mean", 0, 10), pm.HalfNormal("sd", 10)
+            pcp.SkewNormal("y", mean=mean, sd=sd, alpha=pcp.PCSkewShape("alpha"), observed=y)
+    """
+
+    family = SkewNormalFamily
+
+    @classmethod
+    def resolve(
+        cls,
+        alpha: Any = None,
+        mu: Any = None,
+        sigma: Any = None,
+        tau: Any = None,
+        *,
+        mean: Any = None,
+        sd: Any = None,
+        skewness: Any = None,
+    ) -> Resolved:
+        centred = mean is not None or sd is not None
+        if centred and not (mu is None and sigma is None and tau is None):
+            raise ValueError(
+                "Give mu and sigma (location and scale), or mean and sd, but not one of each pair."
+            )
+        if alpha is not None and skewness is not None:
+            raise ValueError("Give alpha or skewness, but not both.")
+        if sigma is not None and tau is not None:
+            raise ValueError("Give sigma or tau, but not both.")
+        if tau is not None:
+            sigma = parameter("tau", tau, lower=0) ** -0.5
+        limit = standard.MAX_SKEWNESS
+        # The name, the value given, the default and the bounds.
+        rows = [
+            ("mean", mean, 0.0, -np.inf, np.inf) if centred else ("mu", mu, 0.0, -np.inf, np.inf),
+            ("sd", sd, 1.0, 0, np.inf) if centred else ("sigma", sigma, 1.0, 0, np.inf),
+            ("alpha", alpha, 1.0, -np.inf, np.inf)
+            if skewness is None
+            else ("skewness", skewness, 0.0, -limit, limit),
+        ]
+        params = {
+            name: parameter(name, default if value is None else value, lower, upper)
+            for name, value, default, lower, upper in rows
+        }
+        return cls.family(centred=centred, by_skewness=skewness is not None), params
+
+    dist, frozen = constructors(resolve, FrozenDistribution)

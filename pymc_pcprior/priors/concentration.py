@@ -1,16 +1,18 @@
 """The PC priors for the concentration of a von Mises distribution."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
+from pymc_pcprior._distribution.distribution import Resolved, constructors
 from pymc_pcprior._pytensor.derivatives import with_derivatives
 from pymc_pcprior._pytensor.elementary import leading
 from pymc_pcprior._pytensor.opaque import opaque
 from pymc_pcprior.priors.distance import Distance
-from pymc_pcprior.priors.pc import PCPrior
+from pymc_pcprior.priors.pc import FrozenPCPrior, PCFamily, PCPrior
 
 _MIDPOINTS = (np.arange(18) + 0.5) / 18
 # Above this concentration, the rule covers only the angles that have any mass.
@@ -47,12 +49,54 @@ def _moments(kappa: TensorVariable) -> tuple[TensorVariable, ...]:
     return log_mass, unit, mean, variance
 
 
+@dataclass(frozen=True)
+class PCConcentrationFamily(PCFamily):
+    parameter = "kappa"
+    support, base, max_distance = (0.0, np.inf), 0.0, np.inf
+    default = {"threshold": 10.0, "tail_prob": 0.1}
+    solver_steps = 14
+
+    def kld(self, kappa: TensorVariable) -> TensorVariable:
+        # Halved, to keep the constant that R-INLA's distance has.
+        log_mass, unit, mean, variance = _moments(kappa)
+        rate = opaque(kappa * unit)
+        return with_derivatives(-(rate * mean + log_mass) / 2, (kappa, rate * unit * variance / 2))
+
+
+class _TowardsPointMass(PCConcentrationFamily):
+    name, options = "PCConcentration", {"base": np.inf}
+    base, max_distance = np.inf, 1.0
+    default = {"threshold": 1.0, "tail_prob": 0.1}
+
+    def distance(self, kappa: TensorVariable) -> Distance:
+        _, unit, mean, variance = _moments(kappa)
+        value = pt.sqrt(unit * mean)
+        log_slope = 1.5 * pt.log(unit) + pt.log(variance / (2 * pt.sqrt(mean)))
+        small = pt.minimum(kappa, 1e-3)
+        resultant = pt.where(kappa < 1e-3, small / 2 - small**3 / 16, 1 - unit * mean)
+        return Distance(value, -pt.exp(log_slope), log_slope, resultant / (1 + value))
+
+
 class PCConcentration(PCPrior):
-    r"""PC prior for ``kappa`` of ``pm.VonMises``.
+    r"""PC prior [1]_ for ``kappa`` of ``pm.VonMises``.
 
     With :math:`A = I_1(\kappa) / I_0(\kappa)`, the distance is
     :math:`\sqrt{\kappa A - \log I_0(\kappa)}` from the uniform distribution on the circle, and
     :math:`\sqrt{1 - A}` from a point mass.
+
+    .. plot::
+        :context: close-figs
+
+        import pymc_pcprior as pcp
+
+        for base in (float("inf"), 0):
+            pcp.PCConcentration.frozen(base=base).plot(mass=0.6)
+
+    ========  =========================================
+    Support   :math:`\kappa \in (0, \infty)`
+    Base      :math:`\kappa = 0 \text{ or } \infty`
+    Distance  unbounded from 0; at most 1 from infinity
+    ========  =========================================
 
     Parameters
     ----------
@@ -64,29 +108,31 @@ class PCConcentration(PCPrior):
         ``P(kappa < threshold) = tail_prob`` for an infinite base.
     base : {0, inf}, default 0
         The concentration to shrink towards.
+
+    Examples
+    --------
+    .. code-block:: python
+
+        with pm.Model():
+            pm.VonMises("y", 0, pcp.PCConcentration("kappa"), observed=angles)
+
+    References
+    ----------
+    .. [1] Simpson, D., Rue, H., Riebler, A., Martins, T. G. and Sørbye, S. H. (2017). Penalising
+       model component complexity: a principled, practical approach to constructing priors.
+       *Statistical Science* 32, 1-28.
     """
 
-    parameter, support = "kappa", (0.0, np.inf)
-    reciprocal_power, solver_steps = 0.5, 14
+    family = PCConcentrationFamily
 
-    def configure(self, *, base: float = 0) -> None:
+    @classmethod
+    def resolve(
+        cls, theta: Any = None, *, threshold: Any = None, tail_prob: Any = None, base: float = 0
+    ) -> Resolved:
         if base not in (0, np.inf):
             raise ValueError(f"base must be 0 or numpy.inf, got {base!r}.")
-        self.base, self.max_distance = float(base), 1.0 if base else np.inf
-        self.default = {"threshold": 1.0 if base else 10.0, "tail_prob": 0.1}
+        return (_TowardsPointMass() if base else cls.family()).with_rate(
+            theta, threshold, tail_prob
+        )
 
-    def kld(self, kappa: TensorVariable) -> TensorVariable:
-        # Halved, to keep the constant that R-INLA's distance has.
-        log_mass, unit, mean, variance = _moments(kappa)
-        rate = opaque(kappa * unit)
-        return with_derivatives(-(rate * mean + log_mass) / 2, (kappa, rate * unit * variance / 2))
-
-    def distance(self, kappa: TensorVariable) -> TensorVariable | Distance:
-        if not self.base:
-            return super().distance(kappa)
-        _, unit, mean, variance = _moments(kappa)
-        value = pt.sqrt(unit * mean)
-        log_slope = 1.5 * pt.log(unit) + pt.log(variance / (2 * pt.sqrt(mean)))
-        small = pt.minimum(kappa, 1e-3)
-        resultant = pt.where(kappa < 1e-3, small / 2 - small**3 / 16, 1 - unit * mean)
-        return Distance(value, -pt.exp(log_slope), log_slope, resultant / (1 + value))
+    dist, frozen = constructors(resolve, FrozenPCPrior)

@@ -1,18 +1,62 @@
 """The PC priors for a correlation."""
 
+from dataclasses import dataclass
+from typing import Any
+
 import numpy as np
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
+from pymc_pcprior._distribution.distribution import Resolved, constructors
 from pymc_pcprior.priors.distance import Distance
-from pymc_pcprior.priors.pc import PCPrior
+from pymc_pcprior.priors.pc import FrozenPCPrior, PCFamily, PCPrior
+
+
+@dataclass(frozen=True)
+class PCCorrelationFamily(PCFamily):
+    parameter = "rho"
+    support, base, max_distance = (-1.0, 1.0), 0.0, np.inf
+    default = {"threshold": 0.9, "tail_prob": 0.1}
+
+    def kld(self, rho: TensorVariable) -> TensorVariable:
+        return -(pt.log1p(-rho) + pt.log1p(rho)) / 2
+
+    def inverse(self, distance: TensorVariable, headroom: Any, above: Any) -> TensorVariable:
+        return pt.where(above, 1.0, -1.0) * pt.sqrt(-pt.expm1(-(distance**2)))
+
+
+class _TowardsOne(PCCorrelationFamily):
+    name, options = "PCCorrelation", {"base": 1}
+    base, max_distance = 1.0, np.sqrt(2)
+    default = {"threshold": 0.7, "tail_prob": 0.3}
+
+    def distance(self, rho: TensorVariable) -> Distance:
+        value = pt.sqrt(1 - rho)
+        return Distance(value, -0.5 / value, -pt.log(2 * value), (1 + rho) / (np.sqrt(2) + value))
+
+    def inverse(self, distance: TensorVariable, headroom: Any, above: Any) -> TensorVariable:
+        return 1 - distance**2
 
 
 class PCCorrelation(PCPrior):
-    r"""PC prior for a correlation, such as ``rho`` of a stationary AR(1) process.
+    r"""PC prior [1]_ for a correlation, such as ``rho`` of a stationary AR(1) process.
 
     The distance is :math:`\sqrt{-\log(1 - \rho^2)}` from independence, and :math:`\sqrt{1 - \rho}`
-    from no change over time (Sørbye and Rue, 2017).
+    from no change over time [2]_.
+
+    .. plot::
+        :context: close-figs
+
+        import pymc_pcprior as pcp
+
+        for base in (0, 1):
+            pcp.PCCorrelation.frozen(3, base=base).plot()
+
+    ========  =================================================
+    Support   :math:`\rho \in (-1, 1)`
+    Base      :math:`\rho = 0 \text{ or } 1`
+    Distance  unbounded from 0; at most :math:`\sqrt{2}` from 1
+    ========  =================================================
 
     Parameters
     ----------
@@ -24,30 +68,32 @@ class PCCorrelation(PCPrior):
         ``P(rho < threshold) = tail_prob`` for base 1.
     base : {0, 1}, default 0
         The correlation to shrink towards.
+
+    Examples
+    --------
+    .. code-block:: python
+
+        with pm.Model():
+            rho = pcp.PCCorrelation("rho", threshold=0.5, tail_prob=0.3)
+            pm.Normal("y", rho * y[:-1], pm.math.sqrt(1 - rho**2), observed=y[1:])
+
+    References
+    ----------
+    .. [1] Simpson, D., Rue, H., Riebler, A., Martins, T. G. and Sørbye, S. H. (2017). Penalising
+       model component complexity: a principled, practical approach to constructing priors.
+       *Statistical Science* 32, 1-28.
+    .. [2] Sørbye, S. H. and Rue, H. (2017). Penalised complexity priors for stationary
+       autoregressive processes. *Journal of Time Series Analysis* 38, 923-935.
     """
 
-    parameter, support = "rho", (-1.0, 1.0)
+    family = PCCorrelationFamily
 
-    def configure(self, *, base: float = 0) -> None:
+    @classmethod
+    def resolve(
+        cls, theta: Any = None, *, threshold: Any = None, tail_prob: Any = None, base: float = 0
+    ) -> Resolved:
         if base not in (0, 1):
             raise ValueError(f"base must be 0 or 1, got {base!r}.")
-        self.base, self.max_distance = float(base), np.sqrt(2) if base else np.inf
-        self.default = (
-            {"threshold": 0.7, "tail_prob": 0.3} if base else {"threshold": 0.9, "tail_prob": 0.1}
-        )
+        return (_TowardsOne() if base else cls.family()).with_rate(theta, threshold, tail_prob)
 
-    def kld(self, rho: TensorVariable) -> TensorVariable:
-        return -(pt.log1p(-rho) + pt.log1p(rho)) / 2
-
-    def distance(self, rho: TensorVariable) -> TensorVariable | Distance:
-        if not self.base:
-            return super().distance(rho)
-        value = pt.sqrt(1 - rho)
-        return Distance(value, -0.5 / value, -pt.log(2 * value), (1 + rho) / (np.sqrt(2) + value))
-
-    def inverse(
-        self, distance: TensorVariable, headroom: TensorVariable, above: TensorVariable
-    ) -> TensorVariable:
-        if self.base:
-            return 1 - distance**2
-        return pt.where(above, 1.0, -1.0) * pt.sqrt(-pt.expm1(-(distance**2)))
+    dist, frozen = constructors(resolve, FrozenPCPrior)

@@ -1,7 +1,8 @@
 """A PC prior for any one-parameter PyMC family."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import pytensor.tensor as pt
@@ -12,10 +13,10 @@ from pymc_pcprior._pytensor.elementary import as_float64
 from pymc_pcprior._pytensor.numpy_function import numpy_function
 from pymc_pcprior._pytensor.numpy_mode import for_numpy
 from pymc_pcprior._typing import Floats
+from pymc_pcprior.priors._numerical_kld import NumericalKLD
+from pymc_pcprior.priors._sides import Side, extrapolated_bound
 from pymc_pcprior.priors.distance import UNBOUNDED, Distance
-from pymc_pcprior.priors.numerical_kld import NumericalKLD
-from pymc_pcprior.priors.pc import PCPrior
-from pymc_pcprior.priors.sides import Side
+from pymc_pcprior.priors.pc import PCFamily, PCPrior
 
 _STEP, _BLOCK, _LIMIT = 0.125, 24, 32.0
 #: The table ends at this distance, and at the next within this fraction of a bound.
@@ -120,11 +121,8 @@ def _explain_ending(x: Floats, d: Floats, n_kept: int, u: float) -> None:
 def _tabulate(kld: NumericalKLD, base: float, end: float) -> _Table:
     u, d = _continue_logarithmic(*_march(kld, Side(base, end, np.inf)))
     x = numpy_function(Side(base, end, np.inf).point, 1)(u)
-    # The distance is bounded if its rises die out geometrically.
-    before, last = np.diff(d[-9::4])
-    bounded = last < 1e-3 * d[-1] and last < 0.95 * before
-    side = Side(base, end, float(d[-1] + last**2 / (before - last)) if bounded else np.inf)
-    score = np.log(d) - (np.log(side.max_distance - d) if bounded else 0)
+    side = Side(base, end, extrapolated_bound(d[-9::4], step=4 * _STEP))
+    score = np.log(d) - (np.log(side.max_distance - d) if side.max_distance < np.inf else 0)
     # The parameter is rounded next to the base, so its coordinate is recomputed.
     places = np.where(u < 0, numpy_function(side.coordinate, 1)(x), u)
     spline = scipy.interpolate.make_interp_spline(places, score, k=5)
@@ -137,10 +135,11 @@ def _tabulate(kld: NumericalKLD, base: float, end: float) -> _Table:
     return _Table(side, float(u[0]), np.vstack([first, pieces, last])[:, ::-1])
 
 
-class DerivedPrior(PCPrior):
+@dataclass(frozen=True)
+class _TabulatedFamily(PCFamily):
     """A PC prior whose distance is interpolated from a numerical KLD. See :func:`derive_pc_prior`."""
 
-    tables: tuple[_Table, ...]
+    tables: ClassVar[tuple[_Table, ...]]
     solver_steps = 25
 
     def distance(self, x: TensorVariable) -> Distance:
@@ -153,12 +152,12 @@ class DerivedPrior(PCPrior):
 
     def __reduce__(self) -> tuple[Any, ...]:
         # The class has no importable name.
-        return _restore, (type(self).__name__, self.support, self.tables)
+        return _restore, (self.name, self.support, self.tables)
 
 
-def _make_class(
+def _family_class(
     name: str, support: tuple[float, float], tables: tuple[_Table, ...]
-) -> type[DerivedPrior]:
+) -> type[_TabulatedFamily]:
     bounds = tables[0].side.max_distance, tables[-1].side.max_distance
     attributes = {
         "support": support,
@@ -166,11 +165,11 @@ def _make_class(
         "max_distance": bounds,
         "tables": tables,
     }
-    return type(name, (DerivedPrior,), attributes)
+    return type(f"{name}Family", (_TabulatedFamily,), attributes)
 
 
-def _restore(*recipe: Any) -> DerivedPrior:
-    return _make_class(*recipe).family()
+def _restore(*recipe: Any) -> _TabulatedFamily:
+    return _family_class(*recipe)()
 
 
 def derive_pc_prior(
@@ -181,7 +180,12 @@ def derive_pc_prior(
     base_model: TensorVariable | None = None,
     name: str = "DerivedPCPrior",
 ) -> type[PCPrior]:
-    """Build the PC prior for the parameter of a continuous PyMC family.
+    r"""Build the PC prior [1]_ for the parameter of a continuous PyMC family.
+
+    .. math:: d(k)^2 = 2 \int f(x \mid k) \log \frac{f(x \mid k)}{f(x \mid \text{base})} \, dx
+
+    The integral is tabulated once. The distance is a spline through the table, continued as a power
+    law where the family's own density runs out of digits.
 
     Parameters
     ----------
@@ -202,6 +206,20 @@ def derive_pc_prior(
     -------
     type
         A class that is used like the package's other priors. It has no default rate.
+
+    Examples
+    --------
+    .. code-block:: python
+
+        PCBetaShape = pcp.derive_pc_prior(lambda k: pm.Beta.dist(k, k), 1, (0, np.inf))
+        with pm.Model():
+            k = PCBetaShape("k", threshold=10, tail_prob=0.05)
+
+    References
+    ----------
+    .. [1] Simpson, D., Rue, H., Riebler, A., Martins, T. G. and Sørbye, S. H. (2017). Penalising
+       model component complexity: a principled, practical approach to constructing priors.
+       *Statistical Science* 32, 1-28.
     """
     lower, upper = map(float, support)
     if not (lower < upper and lower <= base <= upper):
@@ -217,4 +235,4 @@ def derive_pc_prior(
     with for_numpy():
         kld = NumericalKLD(family, family(as_float64(base)) if base_model is None else base_model)
     tables = tuple(_tabulate(kld, float(base), end) for end in (lower, upper) if end != base)
-    return _make_class(name, (lower, upper), tables)
+    return type(name, (PCPrior,), {"family": _family_class(name, (lower, upper), tables)})

@@ -16,7 +16,7 @@ MAX_AREAS = 12_000
 
 
 class ICARStructure(NamedTuple):
-    """A spatial effect whose typical variance is 1 (Freni-Sterrantino, Ventrucci and Rue, 2018).
+    """A spatial effect whose typical variance is 1, as :func:`icar_structure` returns it.
 
     Each connected component sums to 0 and is scaled by itself. An island is a standard normal.
     """
@@ -33,7 +33,33 @@ class ICARStructure(NamedTuple):
 
 
 def icar_structure(W: Any) -> ICARStructure:
-    """The scaled ICAR effect for a symmetric adjacency matrix, dense or sparse, of up to 12,000 areas."""
+    r"""The intrinsic autoregression on a map, scaled to a typical variance of 1 [1]_.
+
+    A connected component with Laplacian :math:`Q` has the covariance :math:`Q^+ / c`, where
+    :math:`c` is the geometric mean of the diagonal of the pseudo-inverse :math:`Q^+`.
+
+    Parameters
+    ----------
+    W : array_like, DataFrame or sparse matrix
+        The symmetric adjacency matrix of up to 12,000 areas.
+
+    Returns
+    -------
+    ICARStructure
+
+    Examples
+    --------
+    .. code-block:: python
+
+        with pm.Model():
+            effect = pcp.icar_structure(W).basis @ pm.Normal("z", shape=len(W))
+
+    References
+    ----------
+    .. [1] Freni-Sterrantino, A., Ventrucci, M. and Rue, H. (2018). A note on intrinsic conditional
+       autoregressive models for disconnected graphs. *Spatial and Spatio-temporal Epidemiology* 26,
+       25-34.
+    """
     if isinstance(W, pd.DataFrame) and set(map(str, W.index)) == set(map(str, W.columns)):
         W = by_label("W", W, list(W.index))
     W = W if scipy.sparse.issparse(W) else np.asarray(W, dtype=float)

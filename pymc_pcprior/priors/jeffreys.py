@@ -1,12 +1,15 @@
 """Jeffreys' prior for the shape of a skew-normal."""
 
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
-from pymc_pcprior._distribution.law import Law
+from pymc_pcprior._distribution.distribution import Resolved, ScalarDistribution, constructors
+from pymc_pcprior._distribution.family import Family
+from pymc_pcprior._distribution.frozen import FrozenDistribution
 from pymc_pcprior._pytensor.derivatives import with_derivatives
 from pymc_pcprior._pytensor.elementary import TINY, as_float64, leading
 from pymc_pcprior._pytensor.numpy_function import numpy_function
@@ -14,37 +17,22 @@ from pymc_pcprior._pytensor.roots import increasing_root
 from pymc_pcprior._special.normal import scaled_tail
 from pymc_pcprior._special.skew_normal import delta_of
 from pymc_pcprior.priors.skew_normal_kld import NODES, WEIGHTS
-from pymc_pcprior.priors.skew_shape import PCSkewShape
 
 _POINTS, _POINT_WEIGHTS = np.polynomial.legendre.leggauss(20)
 
 
-class JeffreysSkewShape(Law):
-    r"""Jeffreys' prior for the shape of a skew-normal with known location and scale.
+@dataclass(frozen=True)
+class JeffreysSkewShapeFamily(Family):
+    approximate: bool = False
 
-    .. math:: \pi(\alpha)^2 \propto \int 2 x^2 \phi(x) \frac{\phi(\alpha x)^2}{\Phi(\alpha x)} \, dx
-
-    It is proper (Liseo and Loperfido, 2006), with tails like :math:`|\alpha|^{-3/2}`: heavier than
-    those of :class:`PCSkewShape`.
-
-    Parameters
-    ----------
-    approximate : bool, default False
-        Use the Student t with 1/2 degree of freedom and scale :math:`\pi/2` in its place.
-    """
-
-    parameter = "alpha"
-    base = 0.0
-
-    def derived(self, alpha: TensorVariable) -> dict[str, TensorVariable]:
-        return PCSkewShape.family().derived(alpha)
+    parameter, base = "alpha", 0.0
 
     # With alpha = width / tan(angle), both forms have the density
     # `profile(cos(angle)) / sqrt(sin(angle))` in the angle, for a smooth profile.
 
-    def configure(self, *, approximate: bool = False) -> None:
-        self.approximate = approximate
-        self.width = np.pi / np.sqrt(8) if approximate else 1.0
+    @cached_property
+    def width(self) -> float:
+        return np.pi / np.sqrt(8) if self.approximate else 1.0
 
     def _profile(self, delta: TensorVariable) -> TensorVariable:
         if self.approximate:
@@ -66,6 +54,9 @@ class JeffreysSkewShape(Law):
     @cached_property
     def _total(self) -> float:
         return 2 * float(numpy_function(self._mass_beyond, 1)(np.sqrt(np.pi / 2)))
+
+    def start(self) -> TensorVariable:
+        return as_float64(self.base)
 
     def log_density(self, x: TensorVariable) -> TensorVariable:
         ratio = x / self.width
@@ -92,3 +83,52 @@ class JeffreysSkewShape(Law):
         root = increasing_root(residual_and_slope, start, [mass], limit=1.3, n_steps=5)
         root = with_derivatives(root, (mass, 1 / self._density_in_root_angle(root)))
         return pt.sign(below - above) * self.width / pt.tan(root**2)
+
+
+class JeffreysSkewShape(ScalarDistribution):
+    r"""Jeffreys' prior for the shape of a skew-normal with known location and scale.
+
+    .. math:: \pi(\alpha)^2 \propto \int 2 x^2 \phi(x) \frac{\phi(\alpha x)^2}{\Phi(\alpha x)} \, dx
+
+    It is proper [1]_, with tails like :math:`|\alpha|^{-3/2}`: heavier than
+    those of :class:`PCSkewShape`.
+
+    .. plot::
+        :context: close-figs
+
+        import pymc_pcprior as pcp
+
+        for approximate in (False, True):
+            pcp.JeffreysSkewShape.frozen(approximate=approximate).plot(mass=0.6)
+
+    ========  =============================
+    Support   :math:`\alpha \in \mathbb{R}`
+    Base      :math:`\alpha = 0`
+    ========  =============================
+
+    Parameters
+    ----------
+    approximate : bool, default False
+        Use the Student t with 1/2 degree of freedom and scale :math:`\pi/2` in its place.
+
+    Examples
+    --------
+    .. code-block:: python
+
+        with pm.Model():
+            alpha = pcp.JeffreysSkewShape("alpha")
+            pcp.SkewNormal("y", mu=0, sigma=1, alpha=alpha, observed=y)
+
+    References
+    ----------
+    .. [1] Liseo, B. and Loperfido, N. (2006). A note on reference priors for the scalar skew-normal
+       distribution. *Journal of Statistical Planning and Inference* 136, 373-389.
+    """
+
+    family = JeffreysSkewShapeFamily
+
+    @classmethod
+    def resolve(cls, *, approximate: bool = False) -> Resolved:
+        return cls.family(bool(approximate)), {}
+
+    dist, frozen = constructors(resolve, FrozenDistribution)

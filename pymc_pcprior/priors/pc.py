@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import cached_property, lru_cache
-from typing import Any, Self
+from typing import Any, ClassVar
 
 import numpy as np
 import pytensor.tensor as pt
@@ -10,47 +10,30 @@ from numpy.typing import ArrayLike
 from pymc.distributions.dist_math import check_parameters
 from pytensor.tensor import TensorVariable
 
-from pymc_pcprior._distribution.frozen import FrozenPCPrior, compiled
-from pymc_pcprior._distribution.law import Law
+from pymc_pcprior._distribution.distribution import Resolved, ScalarDistribution, constructors
+from pymc_pcprior._distribution.family import Family
+from pymc_pcprior._distribution.frozen import FrozenDistribution
 from pymc_pcprior._pytensor.derivatives import with_derivatives
 from pymc_pcprior._pytensor.elementary import as_float64, log_one_minus_exp
 from pymc_pcprior._pytensor.numpy_function import as_numbers, as_parameter
 from pymc_pcprior._pytensor.roots import increasing_root
 from pymc_pcprior._typing import Floats
-from pymc_pcprior.priors.calibration import rate_for_tail
-from pymc_pcprior.priors.distance import UNBOUNDED, Distance
-from pymc_pcprior.priors.from_kld import BaseSeries, distance_from_kld, fit_base_series
-from pymc_pcprior.priors.sides import Side, probe_bound
+from pymc_pcprior.priors._sides import Side, probe_bound, rate_for_tail
+from pymc_pcprior.priors.distance import (
+    UNBOUNDED,
+    BaseSeries,
+    Distance,
+    distance_from_kld,
+    fit_base_series,
+)
 
 
-@lru_cache(maxsize=64)
-def _fitted_series(family: "PCPrior") -> BaseSeries | None:
-    return fit_base_series(family.kld, family.base, family.support)
-
-
-class PCPrior(Law):
-    r"""Base class of the penalised-complexity priors.
-
-    The distance :math:`d(x) = \sqrt{2\,\mathrm{KLD}}` from the base model has an exponential
-    distribution with rate :math:`\theta`, truncated at its largest value :math:`D`:
-
-    .. math:: \pi(x) = \frac{\theta e^{-\theta d(x)}}{1 - e^{-\theta D}} \, |d'(x)|.
-
-    If the base value lies inside the support, each side of it has half the mass.
-    A family sets ``support`` and ``base``, and defines :meth:`distance` or :meth:`kld`.
-
-    Parameters
-    ----------
-    theta : tensor_like of float, optional
-        The rate. Larger values shrink harder towards the base model.
-    threshold, tail_prob : array_like of float, optional
-        In place of ``theta``: the prior probability ``tail_prob`` of being further from the base
-        model than ``threshold`` is.
-    """
+class PCFamily(Family):
+    """The formulas of a PC prior. A subclass gives ``support``, ``base`` and a distance."""
 
     #: The distance at the end of the support; a pair (below, above) if the two sides differ.
     #: By default it is found numerically.
-    max_distance: float | tuple[float, float] | None = None
+    max_distance: Any = None
     #: ``theta``, or ``threshold`` and ``tail_prob``, for when the caller gives none.
     default: Any = None
     #: Newton steps for a quantile. Lower it only for a distance that is known to need fewer.
@@ -61,36 +44,19 @@ class PCPrior(Law):
     def distance(self, x: TensorVariable) -> TensorVariable | Distance:
         """The distance from the base model, elementwise. It must grow away from ``base``."""
         outwards = 1.0 if self.base < self.support[1] else -1.0
-        return distance_from_kld(self.kld, x, self.base, self._base_series, outwards)
+        return distance_from_kld(self.kld, x, self.base, _fitted_series(self), outwards)
 
     def kld(self, x: TensorVariable) -> TensorVariable:
         """In place of :meth:`distance`: the divergence, whose cancellation at the base is handled."""
-        raise NotImplementedError(f"{type(self).__name__} must define `distance` or `kld`.")
-
-    @property
-    def _base_series(self) -> BaseSeries | None:
-        return _fitted_series(self)
+        raise NotImplementedError(f"{self.name} must define `distance` or `kld`.")
 
     def _given_distance(self, x: TensorVariable) -> Distance:
         result = self.distance(x)
         return result if isinstance(result, Distance) else Distance(result)
 
-    @classmethod
-    def resolve(
-        cls,
-        theta: Any = None,
-        *,
-        threshold: ArrayLike | None = None,
-        tail_prob: ArrayLike | None = None,
-        **options: Any,
-    ) -> tuple[Self, dict[str, Any]]:
-        family = cls.family(**options)
-        return family, {"theta": family.rate(theta, threshold, tail_prob)}
-
-    @classmethod
-    def frozen(cls, *args: Any, **kwargs: Any) -> FrozenPCPrior:
-        """Make the prior as an object like those of ``scipy.stats``."""
-        return FrozenPCPrior(*cls.parse(*args, **kwargs))
+    def with_rate(self, theta: Any, threshold: Any, tail_prob: Any) -> Resolved:
+        """The family, and the rate that a caller's arguments ask for."""
+        return self, {"theta": self.rate(theta, threshold, tail_prob)}
 
     def rate(self, theta: Any = None, threshold: Any = None, tail_prob: Any = None) -> Any:
         """Check the caller's arguments and return the rate that they ask for."""
@@ -106,7 +72,7 @@ class PCPrior(Law):
         if theta is None:
             if self.default is None:
                 raise ValueError(
-                    f"{type(self).__name__} has no default that suits all data. Give threshold and "
+                    f"{self.name} has no default that suits all data. Give threshold and "
                     "tail_prob, the probability of being further from the base model than "
                     "threshold; or give theta."
                 )
@@ -120,7 +86,7 @@ class PCPrior(Law):
                 f"threshold must lie in ({lower:g}, {upper:g}) and differ from the base value "
                 f"{self.base:g}, got {threshold}."
             )
-        distance = compiled(self, "distance_anywhere", 1)(threshold)
+        distance = self.evaluate("distance_anywhere", threshold)
         bounds = [side.max_distance if self.calibrate_truncated else np.inf for side in self.sides]
         solve = np.vectorize(lambda d, p: rate_for_tail(d, p, bounds), otypes=[float])
         return solve(distance, tail_prob)[()]
@@ -249,9 +215,9 @@ class PCPrior(Law):
 
     def start(self, theta: TensorVariable) -> TensorVariable:
         if len(self.sides) == 1:
-            return self.quantile(as_float64(0.5), as_float64(0.5), theta)
-        if 0 < compiled(self, "_slope", 1)(self.base) < np.inf:
-            return super().start()
+            return super().start(theta)
+        if 0 < self.evaluate("_slope", self.base) < np.inf:
+            return as_float64(self.base)
         # A distance such as abs(x) has no usable slope at the base itself.
         return self.quantile(as_float64(0.6), as_float64(0.4), theta)
 
@@ -260,3 +226,120 @@ class PCPrior(Law):
 
     def checked(self, result: TensorVariable, theta: TensorVariable) -> TensorVariable:
         return check_parameters(result, theta > 0, msg="theta > 0")
+
+
+@lru_cache(maxsize=64)
+def _fitted_series(family: PCFamily) -> BaseSeries | None:
+    return fit_base_series(family.kld, family.base, family.support)
+
+
+class FrozenPCPrior(FrozenDistribution):
+    """A frozen PC prior, which also has a rate and a distance.
+
+    Examples
+    --------
+    .. code-block:: python
+
+        prior = pcp.PCStudentDF.frozen(threshold=10, tail_prob=0.2)
+        prior.theta, prior.median(), prior.distance([3, 30])
+    """
+
+    @property
+    def theta(self) -> Floats:
+        """The rate on the distance scale."""
+        return self.params["theta"]
+
+    def distance(self, x: ArrayLike) -> Floats:
+        """The distance from the base model; NaN outside the support."""
+        return self.family.evaluate("distance_anywhere", x)
+
+
+class CustomFamily(PCFamily):
+    """The family of a user's subclass of :class:`PCPrior`, whose options go to ``configure``."""
+
+    def __init__(self, **options: Any) -> None:
+        self.configure(**options)
+        # Arrays cannot be hashed, so a family that is given one equals only itself.
+        self._key = tuple((k, v if np.isscalar(v) else object()) for k, v in options.items())
+
+    def configure(self) -> None:
+        """Take the family's options, if it has any, as keywords."""
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return {name: value for name, value in self._key if np.isscalar(value)}
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and other._key == self._key
+
+    def __hash__(self) -> int:
+        return hash(self._key)
+
+
+def _resolve_with_options(
+    cls: Any, theta: Any = None, *, threshold: Any = None, tail_prob: Any = None, **options: Any
+) -> Resolved:
+    return cls.family(**options).with_rate(theta, threshold, tail_prob)
+
+
+class PCPrior(ScalarDistribution):
+    r"""Base class of the penalised-complexity priors [1]_.
+
+    The distance :math:`d(x) = \sqrt{2\,\mathrm{KLD}}` from the base model has an exponential
+    distribution with rate :math:`\theta`, truncated at its largest value :math:`D`:
+
+    .. math:: \pi(x) = \frac{\theta e^{-\theta d(x)}}{1 - e^{-\theta D}} \, |d'(x)|.
+
+    If the base value lies inside the support, each side of it has half the mass.
+
+    To make your own, subclass it with ``support``, ``base`` and one of two elementwise methods:
+    ``distance(self, x)``, which returns a tensor or a :class:`Distance`, or ``kld(self, x)``, whose
+    cancellation at the base value is handled. Options go in ``configure(self, *, option=...)``.
+    These members are copied to a plain class, ``family``, so they cannot use ``super()``.
+
+    Parameters
+    ----------
+    theta : tensor_like of float, optional
+        The rate. Larger values shrink harder towards the base model.
+    threshold, tail_prob : array_like of float, optional
+        In place of ``theta``: the prior probability ``tail_prob`` of being further from the base
+        model than ``threshold`` is.
+
+    Examples
+    --------
+    .. code-block:: python
+
+        class PCVarianceRatio(pcp.PCPrior):
+            support, base = (0, np.inf), 1.0
+
+            def kld(self, ratio):
+                return (ratio - 1 - pt.log(ratio)) / 2
+
+    References
+    ----------
+    .. [1] Simpson, D., Rue, H., Riebler, A., Martins, T. G. and Sørbye, S. H. (2017). Penalising
+       model component complexity: a principled, practical approach to constructing priors.
+       *Statistical Science* 32, 1-28.
+    """
+
+    family: ClassVar[type[Any]] = CustomFamily
+
+    @classmethod
+    def resolve(
+        cls, theta: Any = None, *, threshold: Any = None, tail_prob: Any = None
+    ) -> Resolved:
+        return cls.family().with_rate(theta, threshold, tail_prob)
+
+    dist, frozen = constructors(resolve, FrozenPCPrior)
+
+    def __init_subclass__(cls) -> None:
+        """Make the family of a subclass that states its formulas in its own body."""
+        if "family" in vars(cls):
+            return
+        members = {name: value for name, value in vars(cls).items() if not name.startswith("__")}
+        members |= {"__module__": cls.__module__, "__qualname__": f"{cls.__qualname__}.family"}
+        parents = tuple(getattr(parent, "family", parent) for parent in cls.__bases__)
+        cls.family = type(f"{cls.__name__}Family", parents, members)
+        if "configure" in members:
+            cls.resolve = resolve = classmethod(_resolve_with_options)  # type: ignore[assignment, method-assign]
+            cls.dist, cls.frozen = constructors(resolve, FrozenPCPrior)  # type: ignore[arg-type]

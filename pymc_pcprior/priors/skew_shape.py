@@ -1,33 +1,66 @@
 """The PC prior for the shape of a skew-normal."""
 
-import numpy as np
+from dataclasses import dataclass
+from typing import Any
+
 from pytensor.tensor import TensorVariable
 
-from pymc_pcprior._special.skew_normal import delta_of, skewness_of
+from pymc_pcprior._distribution.distribution import Resolved, constructors
 from pymc_pcprior.priors.distance import Distance
-from pymc_pcprior.priors.pc import PCPrior
+from pymc_pcprior.priors.pc import FrozenPCPrior, PCFamily, PCPrior
 from pymc_pcprior.priors.quintic_kld import quintic_distance, quintic_peak
 from pymc_pcprior.priors.skew_normal_kld import MAX_DISTANCE, skew_normal_distance
 
 
+@dataclass(frozen=True)
+class PCSkewShapeFamily(PCFamily):
+    parameter, base, max_distance = "alpha", 0.0, MAX_DISTANCE
+    default = {"theta": 0.5}
+    solver_steps = 5
+
+    def distance(self, alpha: TensorVariable) -> Distance:
+        return skew_normal_distance(alpha)
+
+
+@dataclass(frozen=True)
+class _Quintic(PCSkewShapeFamily):
+    """The polynomial approximation, as far as it grows."""
+
+    support: tuple[float, float]
+    max_distance: float
+
+    name, options, solver_steps = "PCSkewShape", {"kld": "quintic"}, 20
+
+    def distance(self, alpha: TensorVariable) -> Distance:
+        return Distance(quintic_distance(alpha))
+
+
 class PCSkewShape(PCPrior):
-    r"""PC prior for the shape ``alpha`` of a skew-normal, shrinking towards the normal.
+    r"""PC prior [1]_ for the shape ``alpha`` of a skew-normal, shrinking towards the normal.
 
     .. math:: d(\alpha)^2 = 2 \int 2 \phi(x) \Phi(\alpha x) \log\{2 \Phi(\alpha x)\} \, dx
 
     The prior is symmetric, with a kink at 0. Its tails fall like :math:`\alpha^{-2}`, so it has
     no mean: summarise ``alpha`` by quantiles. It is sampled as :math:`\operatorname{asinh}\alpha`.
 
-    ========  ==========================================
+    .. plot::
+        :context: close-figs
+
+        import pymc_pcprior as pcp
+
+        for theta in (0.5, 2):
+            pcp.PCSkewShape.frozen(theta).plot()
+
+    ========  ===============================
     Support   :math:`\alpha \in \mathbb{R}`
     Base      :math:`\alpha = 0`
     Distance  at most :math:`\sqrt{2 \log 2}`
-    ========  ==========================================
+    ========  ===============================
 
     Parameters
     ----------
     theta : tensor_like of float, default 0.5
-        The rate. Battagliese and Liseo suggest 0.5 for estimation and 2 for testing.
+        The rate. Battagliese and Liseo [2]_ suggest 0.5 for estimation and 2 for testing.
     threshold, tail_prob : array_like of float, optional
         In place of ``theta``: ``P(|alpha| > threshold) = tail_prob``.
     kld : {"gauss-hermite", "quintic"}, default "gauss-hermite"
@@ -40,25 +73,34 @@ class PCSkewShape(PCPrior):
 
         with pm.Model():
             alpha = pcp.PCSkewShape("alpha", threshold=5, tail_prob=0.05)
+            pcp.SkewNormal("y", mean=0, sd=1, alpha=alpha, observed=y)
+
+    References
+    ----------
+    .. [1] Simpson, D., Rue, H., Riebler, A., Martins, T. G. and Sørbye, S. H. (2017). Penalising
+       model component complexity: a principled, practical approach to constructing priors.
+       *Statistical Science* 32, 1-28.
+    .. [2] Battagliese, D. and Liseo, B. Penalising the complexity of extensions of the Gaussian
+       distribution.
     """
 
-    parameter = "alpha"
-    support = (-np.inf, np.inf)
-    base = 0.0
-    max_distance = MAX_DISTANCE
-    default = {"theta": 0.5}
-    solver_steps = 5
+    family = PCSkewShapeFamily
 
-    def configure(self, *, kld: str = "gauss-hermite") -> None:
+    @classmethod
+    def resolve(
+        cls,
+        theta: Any = None,
+        *,
+        threshold: Any = None,
+        tail_prob: Any = None,
+        kld: str = "gauss-hermite",
+    ) -> Resolved:
         if kld not in ("gauss-hermite", "quintic"):
             raise ValueError(f"kld must be 'gauss-hermite' or 'quintic', got {kld!r}.")
-        self.quintic = kld == "quintic"
-        if self.quintic:
-            limit, self.max_distance = quintic_peak()
-            self.support, self.solver_steps = (-limit, limit), 20
+        family = cls.family()
+        if kld == "quintic":
+            limit, peak = quintic_peak()
+            family = _Quintic((-limit, limit), peak)
+        return family.with_rate(theta, threshold, tail_prob)
 
-    def distance(self, alpha: TensorVariable) -> TensorVariable | Distance:
-        return quintic_distance(alpha) if self.quintic else skew_normal_distance(alpha)
-
-    def derived(self, alpha: TensorVariable) -> dict[str, TensorVariable]:
-        return {"delta({})": delta_of(alpha), "skewness({})": skewness_of(alpha)}
+    dist, frozen = constructors(resolve, FrozenPCPrior)

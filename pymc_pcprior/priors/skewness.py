@@ -1,6 +1,7 @@
 """The PC prior for the skewness of a skew-normal with fixed mean and variance."""
 
-from functools import cache
+from dataclasses import dataclass
+from functools import cache, cached_property
 
 import numpy as np
 import pytensor.tensor as pt
@@ -14,7 +15,7 @@ from pymc_pcprior._pytensor.numpy_function import numpy_function
 from pymc_pcprior._pytensor.opaque import opaque
 from pymc_pcprior._special.skew_normal import MAX_SKEWNESS, SKEWNESS_FACTOR, B
 from pymc_pcprior.priors.distance import Distance
-from pymc_pcprior.priors.pc import PCPrior
+from pymc_pcprior.priors.pc import PCFamily, PCPrior
 from pymc_pcprior.priors.skew_normal_kld import skew_normal_distance
 
 
@@ -52,30 +53,16 @@ def _series() -> Polynomial:
     return tangent + gap**2 * fit.convert(kind=Polynomial)
 
 
-class PCSkewness(PCPrior):
-    r"""PC prior for Pearson's skewness, as in ``pcp.SkewNormal(mean=, sd=, skewness=)``.
-
-    .. math:: d^2 = 2\,\mathrm{KLD}(\alpha) + \log(1 - 2\delta^2/\pi)
-
-    It compares the skew-normal with the normal of the same mean and variance, as R-INLA does, where
-    :class:`PCSkewShape` keeps location and scale. Carried over to ``alpha`` its density would be 0
-    at 0, which splits the posterior, so sample the skewness itself.
-
-    Parameters
-    ----------
-    theta : tensor_like of float, optional
-        The rate. The default is 10.
-    threshold, tail_prob : array_like of float, optional
-        In place of ``theta``: ``P(|skewness| > threshold) = tail_prob``.
-    """
-
+@dataclass(frozen=True)
+class PCSkewnessFamily(PCFamily):
     parameter = "skewness"
     support, base = (-MAX_SKEWNESS, MAX_SKEWNESS), 0.0
     default = {"theta": 10.0}
     solver_steps = 8
 
-    def configure(self) -> None:
-        self.max_distance = float(MAX_SKEWNESS * _series()(-1))
+    @cached_property
+    def max_distance(self) -> float:
+        return float(MAX_SKEWNESS * _series()(-1))
 
     def distance(self, skewness: TensorVariable) -> Distance:
         sign = pt.where(skewness < 0, -1.0, 1.0)
@@ -91,3 +78,53 @@ class PCSkewness(PCPrior):
             sign * skewness * ratio,
             sign * (ratio - 2 * ratio_slope * delta2 / (3 * c * (1 + odds))),
         )
+
+
+class PCSkewness(PCPrior):
+    r"""PC prior [1]_ for Pearson's skewness, as in ``pcp.SkewNormal(mean=, sd=, skewness=)``.
+
+    .. math:: d^2 = 2\,\mathrm{KLD}(\alpha) + \log(1 - 2\delta^2/\pi)
+
+    It compares the skew-normal with the normal of the same mean and variance, as R-INLA does [2]_, where
+    :class:`PCSkewShape` keeps location and scale. Carried over to ``alpha`` its density would be 0
+    at 0, which splits the posterior, so sample the skewness itself.
+
+    .. plot::
+        :context: close-figs
+
+        import pymc_pcprior as pcp
+
+        for theta in (5, 10):
+            pcp.PCSkewness.frozen(theta).plot()
+
+    ========  ==========================
+    Support   :math:`|\gamma| < 0.99527`
+    Base      :math:`\gamma = 0`
+    Distance  at most 0.6115
+    ========  ==========================
+
+    Parameters
+    ----------
+    theta : tensor_like of float, optional
+        The rate. The default is 10.
+    threshold, tail_prob : array_like of float, optional
+        In place of ``theta``: ``P(|skewness| > threshold) = tail_prob``.
+
+    Examples
+    --------
+    .. code-block:: python
+
+        with pm.Model():
+            skewness = pcp.PCSkewness("skewness")
+            pcp.SkewNormal("y", mean=0, sd=1, skewness=skewness, observed=y)
+
+    References
+    ----------
+    .. [1] Simpson, D., Rue, H., Riebler, A., Martins, T. G. and Sørbye, S. H. (2017). Penalising
+       model component complexity: a principled, practical approach to constructing priors.
+       *Statistical Science* 32, 1-28.
+    .. [2] van Niekerk, J. and Rue, H. (2021). Skewed probit regression: identifiability,
+       contraction and reformulation. *REVSTAT* 19, 1-22.
+    """
+
+    family = PCSkewnessFamily

@@ -1,37 +1,77 @@
 """The PC prior for the mixing parameter of the BYM2 model."""
 
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
+from numpy.polynomial.chebyshev import chebpts1, chebvander
 from pytensor.tensor import TensorVariable
 
+from pymc_pcprior._distribution.distribution import Resolved, constructors
 from pymc_pcprior._pytensor.elementary import leading
+from pymc_pcprior._typing import Floats
 from pymc_pcprior.priors.icar import icar_structure
-from pymc_pcprior.priors.pc import PCPrior
+from pymc_pcprior.priors.pc import FrozenPCPrior, PCFamily, PCPrior
 
 _MAX_TERMS = 64
 
 
-def _compressed(variances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def compressed_spectrum(variances: Floats) -> tuple[Floats, Floats]:
     """Nodes and weights that reproduce a sum over ``variances`` of anything smooth in their log."""
-    logs = np.log(variances)
-    if logs.size <= _MAX_TERMS:
-        return variances, np.ones(logs.size)
-    centre, half = (logs.max() + logs.min()) / 2, np.ptp(logs) / 2 + 0.01
-    nodes, basis = np.polynomial.chebyshev.chebpts1(_MAX_TERMS), np.polynomial.chebyshev.chebvander
-    sums = basis((logs - centre) / half, _MAX_TERMS - 1).sum(0)
-    return np.exp(centre + half * nodes), np.linalg.solve(basis(nodes, _MAX_TERMS - 1).T, sums)
+    nodes = variances[variances > 0]
+    logs, weights = np.log(nodes), np.ones(nodes.size)
+    if nodes.size > _MAX_TERMS:
+        centre, half = (logs.max() + logs.min()) / 2, np.ptp(logs) / 2 + 0.01
+        points = chebpts1(_MAX_TERMS)
+        sums = chebvander((logs - centre) / half, _MAX_TERMS - 1).sum(0)
+        nodes = np.exp(centre + half * points)
+        weights = np.linalg.solve(chebvander(points, _MAX_TERMS - 1).T, sums)
+    return np.append(nodes, 0), np.append(weights, np.sum(variances == 0))
+
+
+@dataclass(frozen=True)
+class PCSpatialMixingFamily(PCFamily):
+    #: The eigenvalues of the spatial covariance, and how often each counts.
+    variances: tuple[float, ...] = field(repr=False)
+    weights: tuple[float, ...] = field(repr=False)
+    calibrate_truncated: bool = field(default=True, repr=False)
+
+    parameter = "phi"
+    support, base = (0.0, 1 / (1 + np.exp(-12))), 0.0
+    default = {"threshold": 0.5, "tail_prob": 1 / 3}
+    solver_steps = 25
+
+    def kld(self, phi: TensorVariable) -> TensorVariable:
+        excess, weights = leading(phi, np.subtract(self.variances, 1), np.array(self.weights))
+        return (weights * (phi * excess - pt.log1p(phi * excess))).sum(0) / 2
 
 
 class PCSpatialMixing(PCPrior):
-    r"""PC prior for the share ``phi`` of a BYM2 effect's variance that is spatial.
+    r"""PC prior [1]_ for the share ``phi`` of a BYM2 effect's variance that is spatial.
 
     .. math:: d(\phi)^2 = \sum_i \phi (g_i - 1) - \log(1 + \phi (g_i - 1)),
 
-    over the eigenvalues :math:`g_i` of the scaled ICAR covariance (Riebler, Sørbye, Simpson and
-    Rue, 2016). It shrinks towards independent areas. As in R-INLA, the support ends at
+    over the eigenvalues :math:`g_i` of the scaled ICAR covariance [2]_.
+    It shrinks towards independent areas. As in R-INLA, the support ends at
     :math:`\operatorname{logit}\phi = 12`. :func:`icar_structure` gives the matching scaling.
+
+    .. plot::
+        :context: close-figs
+
+        import pymc_pcprior as pcp
+
+        import numpy as np
+
+        path = np.eye(12, k=1) + np.eye(12, k=-1)
+        for theta in (0.5, 2):
+            pcp.PCSpatialMixing.frozen(theta, W=path).plot()
+
+    ========  ===========================================
+    Support   :math:`\phi \in [0, 1)`
+    Base      :math:`\phi = 0`
+    Distance  bounded, by a value that depends on the map
+    ========  ===========================================
 
     Parameters
     ----------
@@ -43,24 +83,43 @@ class PCSpatialMixing(PCPrior):
         The adjacency matrix. It may have islands and several components.
     calibration : {"exact", "inla"}, default "exact"
         R-INLA finds the rate before it ends the support, so its ``tail_prob`` is only nominal.
+
+    Examples
+    --------
+    .. code-block:: python
+
+        with pm.Model():
+            phi = pcp.PCSpatialMixing("phi", W=W)
+            spatial = pcp.icar_structure(W).basis @ pm.Normal("z", shape=len(W))
+            noise = pm.Normal("v", shape=len(W))
+            effect = pm.math.sqrt(phi) * spatial + pm.math.sqrt(1 - phi) * noise
+
+    References
+    ----------
+    .. [1] Simpson, D., Rue, H., Riebler, A., Martins, T. G. and Sørbye, S. H. (2017). Penalising
+       model component complexity: a principled, practical approach to constructing priors.
+       *Statistical Science* 32, 1-28.
+    .. [2] Riebler, A., Sørbye, S. H., Simpson, D. and Rue, H. (2016). An intuitive Bayesian spatial
+       model for disease mapping that accounts for scaling. *Statistical Methods in Medical
+       Research* 25, 1145-1165.
     """
 
-    parameter = "phi"
-    support, base = (0.0, 1 / (1 + np.exp(-12))), 0.0
-    default = {"threshold": 0.5, "tail_prob": 1 / 3}
-    solver_steps = 25
+    family = PCSpatialMixingFamily
 
-    def configure(self, *, W: Any = None, calibration: str = "exact") -> None:
+    @classmethod
+    def resolve(
+        cls,
+        theta: Any = None,
+        *,
+        threshold: Any = None,
+        tail_prob: Any = None,
+        W: Any = None,
+        calibration: str = "exact",
+    ) -> Resolved:
         if calibration not in ("exact", "inla"):
             raise ValueError(f"calibration must be 'exact' or 'inla', got {calibration!r}.")
-        self.calibrate_truncated = calibration == "exact"
-        variances = icar_structure(W).variances
-        nodes, weights = _compressed(variances[variances > 0])
-        self._excess, self._weights = (
-            np.append(nodes, 0) - 1,
-            np.append(weights, np.sum(variances == 0)),
-        )
+        variances, weights = compressed_spectrum(icar_structure(W).variances)
+        family = cls.family(tuple(variances), tuple(weights), calibration == "exact")
+        return family.with_rate(theta, threshold, tail_prob)
 
-    def kld(self, phi: TensorVariable) -> TensorVariable:
-        excess, weights = leading(phi, self._excess, self._weights)
-        return (weights * (phi * excess - pt.log1p(phi * excess))).sum(0) / 2
+    dist, frozen = constructors(resolve, FrozenPCPrior)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pymc_pcprior._distribution.frozen import FrozenLaw
+from pymc_pcprior._distribution.frozen import FrozenDistribution
 from pymc_pcprior._inputs.parameters import by_label, covariance, shaped
 from pymc_pcprior._latent_gaussian.models.coefficients import ConstrainedGaussian, Constraints
 from pymc_pcprior._latent_gaussian.models.sun import SUN
@@ -39,7 +39,7 @@ class ScaledPrior(NamedTuple):
     scale_prior: Any
 
 
-def _direct(prior: FrozenLaw) -> list[Floats]:
+def _direct(prior: FrozenDistribution) -> list[Floats]:
     """A frozen skew-normal's location, scale and shape."""
     family: Any = prior.family
     return [
@@ -48,7 +48,7 @@ def _direct(prior: FrozenLaw) -> list[Floats]:
     ]
 
 
-def _skew_normal(prior: FrozenLaw, shape: tuple[int, ...]) -> ConstrainedGaussian:
+def _skew_normal(prior: FrozenDistribution, shape: tuple[int, ...]) -> ConstrainedGaussian:
     mu, sigma, alpha = (shaped("prior", value, shape).ravel() for value in _direct(prior))
     skewed = np.flatnonzero(alpha)
     rows = np.zeros((skewed.size, mu.size))
@@ -57,7 +57,7 @@ def _skew_normal(prior: FrozenLaw, shape: tuple[int, ...]) -> ConstrainedGaussia
 
 
 def _conjugate(prior: Any, shape: tuple[int, ...]) -> ConstrainedGaussian:
-    if isinstance(prior, FrozenLaw) and isinstance(prior.family, SkewNormal):
+    if isinstance(prior, FrozenDistribution) and isinstance(prior.family, SkewNormal.family):
         return _skew_normal(prior, shape)
     if isinstance(prior, SUN):
         prior = prior.checked().constrained()

@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pymc_pcprior._distribution.frozen import compiled
-from pymc_pcprior._distribution.law import Law
+from pymc_pcprior._distribution.family import Family
 from pymc_pcprior._typing import Floats
 
 if TYPE_CHECKING:
@@ -35,12 +34,12 @@ def new_axes(count: int, given: Any = None) -> NDArray[Any]:
     return axes[:count]
 
 
-def _scale(family: Law) -> tuple[Map, Map, str]:
+def _scale(family: Family) -> tuple[Map, Map, str]:
     """The map from a value to its place on the axis, its inverse, and its name."""
     lower, upper = family.support
     if family.base == np.inf:  # Brings the base model in from infinity.
         # The distance falls like a power far out, so that power of the value is nearly linear in it.
-        near, far = compiled(family, "distance_anywhere", 1)([1e3, 1e4])
+        near, far = family.evaluate("distance_anywhere", [1e3, 1e4])
         power = round(float(np.log10(near / far)), 1)
         name = "reciprocal" if power == 1 else f"power -{power:g}"
         return (lambda x: -(x**-power)), (lambda u: np.abs(u) ** (-1 / power)), name
@@ -74,7 +73,7 @@ def _ticks(forward: Map, backward: Map, low: float, high: float, base: float) ->
 
 def draw_panel(
     ax: Axes,
-    family: Law,
+    family: Family,
     label: str,
     prior_cdf: Map,
     posterior_cdf: Map,

@@ -86,7 +86,7 @@ def summary(
         positions = element_positions(idata.posterior[name], variable)
         for label, derived in _derived(draws, str(name), variable, positions):
             tables.append(_table(label, derived, prob))
-        if isinstance(draws.priors[str(name)].family, PCStudentDF):
+        if isinstance(draws.priors[str(name)].family, PCStudentDF.family):
             piled = wants_heavier_tails(draws, str(name), positions)
             notes |= dict.fromkeys(table.index[piled], PILES_UP)
     for label, note in notes.items():
@@ -106,9 +106,9 @@ def _derived(
 ) -> Iterator[tuple[str, xr.DataArray]]:
     """The labels and draws of the quantities that are reported beside a variable."""
     family = draws.priors[name].family
-    if isinstance(family, PCStudentDF | PCNegBinomialAlpha):
+    if isinstance(family, PCStudentDF.family | PCNegBinomialAlpha.family):
         yield f"1/{name}", 1 / variable
-    if isinstance(family, PCSkewShape | JeffreysSkewShape):
+    if isinstance(family, PCSkewShape.family | JeffreysSkewShape.family):
         yield f"delta({name})", variable / np.hypot(1, variable)
         if (skewness := skewness_draws(draws, name)) is not None:
             chosen = skewness[:, positions].T.reshape(variable.shape)

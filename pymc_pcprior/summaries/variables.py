@@ -10,15 +10,15 @@ import xarray as xr
 from pymc.util import is_transformed_name
 from pytensor.graph import Apply, Op, Variable
 
-from pymc_pcprior._distribution.frozen import FrozenLaw
-from pymc_pcprior._distribution.law import Law
+from pymc_pcprior._distribution.family import Family
+from pymc_pcprior._distribution.frozen import FrozenDistribution
 from pymc_pcprior._typing import Floats
 
 
 class ModelPrior(NamedTuple):
     """A variable's family, with parameters and truncation bounds that broadcast to its shape."""
 
-    family: Law
+    family: Family
     params: list[Variable]
     bounds: list[Variable]
 
@@ -28,9 +28,9 @@ class ModelPrior(NamedTuple):
         lower, upper = self.family.support
         return lower < self.family.base < upper
 
-    def frozen(self, *params: Any) -> FrozenLaw:
+    def frozen(self, *params: Any) -> FrozenDistribution:
         """The untruncated prior at these values of its parameters."""
-        return FrozenLaw(self.family, {str(i): param for i, param in enumerate(params)})
+        return FrozenDistribution(self.family, {str(i): param for i, param in enumerate(params)})
 
     def cdf(self, x: Any, setting: Sequence[Floats]) -> Floats:
         """The truncated prior's CDF, where ``setting`` holds the parameters and then the bounds."""
@@ -76,7 +76,7 @@ def find_priors(model: pm.Model) -> dict[str, ModelPrior]:
         if (distribution := distribution_at(node)) is None:
             continue
         op, params, bounds = distribution
-        if not (isinstance(getattr(op, "family", None), Law) and hasattr(op.family, "base")):
+        if not (isinstance(getattr(op, "family", None), Family) and hasattr(op.family, "base")):
             continue
         if hasattr(rv, "dims"):
             params = [

@@ -34,7 +34,7 @@ class Family:
 
     @cached_property
     def law(self):
-        return self.prior.family(**self.options)
+        return self.frozen(1).family
 
     @cached_property
     def table(self):

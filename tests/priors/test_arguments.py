@@ -1,3 +1,5 @@
+from inspect import signature
+
 import numpy as np
 import pandas as pd
 import pymc as pm
@@ -44,6 +46,27 @@ def test_bad_arguments_name_the_range_that_works(prior, arguments, message, form
 def test_wrong_arguments_list_the_right_ones(call, message):
     with pytest.raises(TypeError, match=message):
         call()
+
+
+@pytest.mark.parametrize(
+    ("distribution", "names"),
+    [
+        (pcp.PCSigma, "theta threshold tail_prob"),
+        (pcp.PCStudentDF, "theta threshold tail_prob standardized"),
+        (pcp.JeffreysSkewShape, "approximate"),
+        (pcp.Robit, "eta nu"),
+    ],
+)
+def test_constructors_show_their_arguments(distribution, names):
+    assert list(signature(distribution.frozen).parameters) == names.split()
+    assert list(signature(distribution.dist).parameters) == [*names.split(), "kwargs"]
+
+
+def test_a_family_is_a_value():
+    plain, other = (pcp.PCStudentDF.frozen(theta).family for theta in (1, 2))
+    assert len({plain, other, pcp.PCStudentDF.frozen(standardized=True).family}) == 2
+    with pytest.raises(AttributeError):
+        plain.standardized = True
 
 
 def test_draws_are_never_shared_between_parameters():

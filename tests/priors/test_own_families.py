@@ -2,6 +2,7 @@
 
 import pickle
 
+import cloudpickle
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
@@ -28,6 +29,31 @@ class Lopsided(pcp.PCPrior):
 
     def distance(self, x):
         return pt.abs(x) / (1 + pt.maximum(-x, 0))
+
+
+class Weighted(pcp.PCPrior):
+    support, base = POSITIVE, 0.0
+
+    def configure(self, *, weights=1.0):
+        self.total = np.sum(weights)
+
+    def distance(self, x):
+        return self.total * x
+
+
+def test_options_inheritance_and_pickling_of_a_subclass():
+    class WithDefault(Weighted):
+        default = {"theta": 2}
+
+    for weights in (3, np.array([1, 2]), np.array([1, 4])):
+        priors = [Weighted.frozen(2, weights=weights), WithDefault.frozen(weights=weights)]
+        priors += [
+            pickle.loads(pickle.dumps(priors[0])),
+            pickle.loads(cloudpickle.dumps(priors[1])),
+        ]
+        assert_close([prior.logsf(1) for prior in priors], -2 * np.sum(weights), 1e-12)
+    assert repr(WithDefault.frozen(weights=3)) == "WithDefault(theta=2, weights=3)"
+    assert_close(evaluate(lambda: pm.logccdf(WithDefault.dist(weights=3, shape=2), 1)), -6, 1e-12)
 
 
 def test_unequal_sides_are_normalised_and_calibrated():

@@ -120,7 +120,9 @@ def test_observed_values_and_posterior_predictive():
 )
 def test_truncated(frozen, lower, upper):
     with pm.Model() as model:
-        x = pm.Truncated("x", type(frozen.family).dist(), lower=lower, upper=upper, shape=1000)
+        x = pm.Truncated(
+            "x", getattr(pcp, frozen.family.name).dist(), lower=lower, upper=upper, shape=1000
+        )
     low, high = frozen.cdf([-np.inf if lower is None else lower, upper or np.inf])
     draws = pm.draw(x, random_seed=1)
     assert_follows(draws, lambda x: (frozen.cdf(x) - low) / (high - low), 0.06)

@@ -12,7 +12,7 @@ from pytensor.compile.mode import Mode
 from scipy import stats
 
 import pymc_pcprior as pcp
-from pymc_pcprior._distribution.frozen import compiled
+from pymc_pcprior._distribution.family import compiled
 from tests.helpers import assert_close, assert_follows, draws_of, evaluate, sample
 from tests.priors.families import FAMILIES
 

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-from pymc.distributions.transforms import _default_transform
 from pymc.logprob.transforms import CircularTransform, IntervalTransform
 from pytensor.compile.mode import Mode
 from pytensor.tensor import TensorVariable
 
 from pymc_pcprior._pytensor.numpy_function import numpy_function
+from pymc_pcprior._pytensor.private import _default_transform
 from pymc_pcprior._typing import Floats
 
 _REACH = 300.0

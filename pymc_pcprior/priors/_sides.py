@@ -1,14 +1,17 @@
-"""One side of a base value, along which the distance grows."""
+"""The sides of a base value: how far the distance grows on each, and the rate that this implies."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import pytensor.tensor as pt
+import scipy
+from numpy.typing import ArrayLike
 from pytensor.tensor import TensorVariable
 
 from pymc_pcprior._pytensor.elementary import TINY
 from pymc_pcprior._pytensor.numpy_function import numpy_function
+from pymc_pcprior._typing import Floats
 
 
 class Side(NamedTuple):
@@ -62,13 +65,43 @@ def probe_bound(
         raise ValueError(f"The distance must be 0 at the base value, but is {at_base:.4g}.")
     if np.isfinite(at_end) and at_end >= values[-1]:
         return float(at_end)
-    # An end that cannot be evaluated: extrapolate the rises if they die out geometrically.
-    with np.errstate(invalid="ignore"):
-        earlier, later = np.diff(values[-13::4])[[0, -1]]
-    if later <= 1e-12 * values[-1] < np.inf:
-        return float(values[-1])
-    return (
-        float(values[-1] + later / (np.sqrt(earlier / later) - 1))
-        if later < 0.2 * earlier
-        else np.inf
-    )
+    return extrapolated_bound(values[-9::4], step=4)
+
+
+def extrapolated_bound(distances: ArrayLike, step: float) -> float:
+    """The limit of three distances whose coordinates are ``step`` apart, on the way to an end.
+
+    It is finite if their rises are small and die out geometrically.
+    """
+    first, middle, last = np.asarray(distances).tolist()
+    earlier, later = middle - first, last - middle
+    if later <= 1e-12 * last < np.inf:
+        return last
+    if later < 2e-3 * step * last and later < 0.9**step * earlier:
+        return last + later**2 / (earlier - later)
+    return np.inf
+
+
+def rate_for_tail(distance: float, tail_prob: float, max_distances: Sequence[float]) -> float:
+    """Solve ``P(d > distance) = tail_prob`` for a prior with equal mass on each of its sides."""
+    bounds = np.asarray(max_distances)
+    headroom = np.maximum(bounds - distance, 0)
+    # As the rate falls to 0, a bounded distance becomes uniform.
+    reachable = np.mean(np.maximum(1 - distance / bounds, 0))
+    if not 0 < tail_prob < reachable:
+        raise ValueError(
+            f"tail_prob must lie in (0, {reachable:.6g}) for this threshold, got {tail_prob:g}."
+            + (" A threshold nearer the base model allows more." if reachable < 1 else "")
+        )
+    untruncated = -np.log(tail_prob) / distance
+    if np.isinf(bounds).all():
+        return float(untruncated)
+
+    def excess(log_rate: float) -> Floats:
+        rate = np.exp(log_rate)
+        truncation = np.mean(np.expm1(-rate * headroom) / np.expm1(-rate * bounds))
+        return np.log(truncation / tail_prob) - rate * distance
+
+    # Truncation only removes tail mass, so the untruncated rate is an upper bound.
+    highest = np.log(untruncated) + 1
+    return float(np.exp(scipy.optimize.brentq(excess, highest - 100, highest, xtol=1e-15)))
