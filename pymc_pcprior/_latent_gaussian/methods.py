@@ -30,31 +30,26 @@ class Method(Protocol):
 
 def _exact(model: Model, settings: Settings) -> Solution:
     solution = ExactSolution(model, settings)
-    solution.check_cost(min(settings.draws, 1000))
+    solution.check_cost(min(settings.draws, policy.FEWEST_FORECAST_DRAWS))
     return solution
 
 
 def _gibbs(model: Model, settings: Settings) -> Solution:
     ep, rng, sampler = _rough_ep(model, settings), settings.generator("start"), Gibbs(model)
-    f = ep.conditional.mean[:, None] + ep.conditional.matvec(
-        rng.standard_normal((ep.conditional.width, CHAINS))
-    )
+    w = rng.standard_normal((ep.conditional.width, CHAINS))
+    f = ep.conditional.mean[:, None] + ep.conditional.matvec(w)
     return ChainSolution(model, settings, ep, sampler, sampler.start(f, rng), warm_up=True)
 
 
 def _rough_ep(model: Model, settings: Settings) -> EPFit:
-    return expectation_propagation(
-        model,
-        policy.ROUGH_EP_TOLERANCE,
-        show_progress=settings.progressbar,
-        max_iterations=policy.ROUGH_EP_SWEEPS,
-    )
+    tolerance, sweeps = policy.ROUGH_EP_TOLERANCE, policy.ROUGH_EP_SWEEPS
+    return expectation_propagation(model, tolerance, sweeps, show_progress=settings.progressbar)
 
 
 def _tuned_sampler(model: Model, settings: Settings, ep: EPFit) -> tuple[Sampler, Any]:
     """The cheaper of the two Hamiltonian samplers, warmed up. Its position is None if neither will do."""
     rng, smooth = settings.generator("start"), HMC(model, ep)
-    max_cost = settings.max_seconds / max(settings.draws, 1000)
+    max_cost = settings.max_seconds / max(settings.draws, policy.FEWEST_FORECAST_DRAWS)
     max_steps = max(int(max_cost / smooth.step_cost), 1)
     if position := smooth.tune(CHAINS, rng, min(policy.SMOOTH_LEAPFROG_STEPS, max_steps)):
         return smooth, position
@@ -71,10 +66,7 @@ def _tuned_sampler(model: Model, settings: Settings, ep: EPFit) -> tuple[Sampler
 
 
 def _mcmc(
-    model: Model,
-    settings: Settings,
-    ep: EPFit | None = None,
-    exact: ExactSolution | None = None,
+    model: Model, settings: Settings, ep: EPFit | None = None, exact: ExactSolution | None = None
 ) -> Solution:
     ep = ep or _rough_ep(model, settings)
     sampler, position = _tuned_sampler(model, settings, ep)

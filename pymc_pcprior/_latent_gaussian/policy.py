@@ -82,6 +82,25 @@ ROUGH_EP_TOLERANCE, ROUGH_EP_SWEEPS = 0.01, 100
 SMOOTH_LEAPFROG_STEPS = 32
 #: Exact HMC holds a matrix over pairs of sites: 200 MB at this many.
 EXACT_HMC_SITES = 5000
+#: A sampler must be able to afford this many draws, since its warm-up and checks cost as much.
+FEWEST_FORECAST_DRAWS = 1000
+
+# Filters. Each falls back on a fit to the outcomes so far, which costs as much as their number.
+
+#: The particles are replaced once they are worth less than this share of the fit's draws: by default
+#: 500, or an error of 0.045 sds. Fresh MCMC draws are worth at least twice that.
+FILTER_EFFICIENCY = 1 / 8
+#: The approximate filter shortens a stretch that ends this many sds from EP's fit.
+FILTER_GAP = 0.1
+
+
+def filter_stretches(time: int) -> tuple[int, int]:
+    """The shortest and the longest stretch from this time, so that a filter costs 9 to 50 fits.
+
+    At first fits are cheap, and one outcome that ends a separation can change everything.
+    """
+    return 1 + max(time - 200, 0) // 32, 1 + time // 8
+
 
 # The evidence. `docs/performance.md` has what each proposal buys.
 

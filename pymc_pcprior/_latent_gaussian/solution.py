@@ -73,7 +73,8 @@ class Solution(ABC):
     def component_means(self) -> Floats:
         """The means, in columns, that the summaries rest on."""
         count = 1 if self.gaussian else self.settings.draws
-        return self.draw_component_means(count, self.settings.generator("components"))
+        with time_limit(self.settings.max_seconds):
+            return self.draw_component_means(count, self.settings.generator("components"))
 
     @cached_property
     def component_covariance(self) -> Floats:
@@ -81,16 +82,20 @@ class Solution(ABC):
         blocks = self.conditional.state_covariance()
         return np.zeros_like(blocks) if self.point_masses else blocks
 
-    def draw_states(self, means: Floats, rng: np.random.Generator) -> Floats:
+    def add_noise(self, means: Floats, rng: np.random.Generator) -> Floats:
         """One draw around each component's mean."""
         if self.point_masses:
             return means
         return means + self.conditional.state_noise(means.shape[1], rng)
 
+    def draw_states(self, count: int, rng: np.random.Generator, *, reuse: bool = False) -> Floats:
+        """Draws of the state, in columns."""
+        with time_limit(self.settings.max_seconds):
+            return self.add_noise(self.draw_component_means(count, rng, reuse=reuse), rng)
+
     def draw(self, count: int, rng: np.random.Generator, *, reuse: bool = False) -> Floats:
         """Draws of the model's parameters, in rows."""
-        means = self.draw_component_means(count, rng, reuse=reuse)
-        return self.model.draw_parameters(self.draw_states(means, rng), rng)
+        return self.model.draw_parameters(self.draw_states(count, rng, reuse=reuse), rng)
 
     @cached_property
     def state_mean(self) -> Floats:

@@ -12,6 +12,7 @@ from pymc_pcprior._inputs.columns import binary_column
 from pymc_pcprior._inputs.design import check_same_rows, design_matrix
 from pymc_pcprior._inputs.limits import check_count, check_memory
 from pymc_pcprior._inputs.parameters import by_label, covariance, shaped, square
+from pymc_pcprior._latent_gaussian.clock import time_limit
 from pymc_pcprior._latent_gaussian.inference.filtering import approximate_filter, particle_filter
 from pymc_pcprior._latent_gaussian.methods import make_settings, solve
 from pymc_pcprior._latent_gaussian.models.state_space import StateSpaceModel
@@ -45,12 +46,11 @@ class DynamicPosterior(Posterior):
     def filtered(self) -> Filtered:
         """The filtered ``mean`` and ``sd`` of each state, and the one-step predictions ``proba``.
 
-        They come from a particle filter, or from EP's forward pass if the fit is approximate.
+        They come from a particle filter, or from EP if the fit is approximate.
         """
-        if self._main.exact:
-            means, variances, log_masses = particle_filter(self._model, self._settings)
-        else:
-            means, variances, log_masses = approximate_filter(self._model)
+        run = particle_filter if self._main.exact else approximate_filter
+        with time_limit(self._settings.max_seconds):
+            means, variances, log_masses = run(self._model, self._settings)
         log_masses = log_masses.clip(max=0)
         return Filtered(
             means,

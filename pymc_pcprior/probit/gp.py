@@ -150,7 +150,7 @@ class GPPosterior(Posterior):
         model = cast(_FunctionModel, self._main.model)
         mean, seen, _ = model.at(points)
         unseen = pivoted_root(_evaluate(model.cov_func, points) - seen @ seen.T)[0]
-        states = self._main.draw_states(self._main.draw_component_means(draws, rng), rng)
+        states = self._main.draw_states(draws, rng)
         return mean + (seen @ states + unseen @ rng.standard_normal((unseen.shape[1], draws))).T
 
 

@@ -145,7 +145,7 @@ class Posterior(Fit):
             means, wanted = solution.component_means, round(weight * total)
             if len(self._solutions) > 1 or wanted > means.shape[1]:
                 means = means[:, np.arange(wanted) % means.shape[1]]
-            states.append((solution.model, solution.draw_states(means, rng)))
+            states.append((solution.model, solution.add_noise(means, rng)))
         ends = []
         for start in range(0, count, 256):  # Wide fits never hold all their draws.
             chunk = slice(start, min(start + 256, count))
@@ -185,8 +185,7 @@ class Posterior(Fit):
         return self._stream if random_seed is None else np.random.default_rng(random_seed)
 
     def _draw(self, count: int, random_seed: Any) -> dict[str, Floats]:
-        with time_limit(self._settings.max_seconds):
-            values = self._main.draw(count, self._generator(random_seed), reuse=random_seed is None)
+        values = self._main.draw(count, self._generator(random_seed), reuse=random_seed is None)
         return {self.variable: values.reshape(count, *self._shape)}
 
     def _predict(self, X: Any, predict: Callable[[Solution, Floats], Floats]) -> Floats:

@@ -18,6 +18,19 @@ def test_nearly_static_states_under_a_vague_prior(W):
         assert_close(whole.filtered.sd[length - 1] / so_far.sd[-1], 1, 0.15)
 
 
+@pytest.mark.parametrize("W", [0, 1e-4])
+def test_the_approximate_filter_follows_ep_at_every_time(W):
+    rng = np.random.default_rng(0)
+    F = rng.normal(size=(300, 6))
+    y = F @ rng.normal(size=6) + rng.normal(size=300) > 0
+    filtered = probit.fit_dynamic(F, y, W=W, P0=100, method="ep").filtered
+    for length in range(6, 301, 7):
+        so_far = probit.fit_dynamic(F[:length], y[:length], W=W, P0=100, method="ep")
+        tolerance = 1e-9 if length == 300 else 0.2
+        assert_close((filtered.mean[length - 1] - so_far.mean[-1]) / so_far.sd[-1], 0, tolerance)
+        assert_close(filtered.sd[length - 1] / so_far.sd[-1], 1, tolerance)
+
+
 def test_every_time_matches_a_grid_filter_through_a_change_of_regime():
     y = np.arange(150) >= 100
     grid = np.linspace(-50, 50, 50_001)

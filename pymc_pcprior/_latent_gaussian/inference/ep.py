@@ -43,11 +43,11 @@ def _first_sites(model: Model, tolerance: float) -> Sites:
 def expectation_propagation(
     model: Model,
     tolerance: float = 1e-3,
+    max_iterations: int = 500,
     *,
     start: Sites | None = None,
     given_state: bool = False,
     show_progress: bool = False,
-    max_iterations: int = 500,
 ) -> EPFit:
     """Sweep until no site's mean or standard deviation moves by ``tolerance`` standard deviations.
 

@@ -4,7 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from pymc_pcprior._latent_gaussian.clock import check_clock, time_limit
+from pymc_pcprior._latent_gaussian import policy
+from pymc_pcprior._latent_gaussian.clock import check_clock
+from pymc_pcprior._latent_gaussian.inference.ep import expectation_propagation
 from pymc_pcprior._latent_gaussian.methods import solve
 from pymc_pcprior._latent_gaussian.models.state_space import StateSpaceModel
 from pymc_pcprior._latent_gaussian.solution import Settings
@@ -15,13 +17,36 @@ from pymc_pcprior._typing import Floats
 
 #: Independent filters, whose disagreement measures their error.
 _ISLANDS = 16
-#: Particles for each of the fit's draws, and the least that a draw's worth of them must be worth.
-_PARTICLES_PER_DRAW, _MIN_EFFICIENCY = 3, 1 / 8
+_PARTICLES_PER_DRAW = 3
 
 
-def approximate_filter(model: StateSpaceModel) -> tuple[Floats, Floats, Floats]:
-    """Means, variances and one-step log-probabilities, by EP's forward pass."""
-    return assumed_density_filter(model.rows, model.G, model.W, model.m0[:, None].copy(), model.P0)
+def approximate_filter(model: StateSpaceModel, settings: Settings) -> tuple[Floats, Floats, Floats]:
+    """Means, variances and one-step log-probabilities, by assumed-density filtering.
+
+    That never revisits an outcome, so states that barely move would keep its early errors. Each
+    stretch therefore ends in EP's fit to the outcomes so far, and is shortened if the two differ.
+    """
+    means, variances = np.empty((2, *model.rows.shape))
+    log_masses, mean, cov = np.empty(model.size), model.m0, model.P0
+    start, length = 0, 1
+    while start < model.size:
+        stop = min(start + length, model.size)
+        means[start:stop], variances[start:stop], log_masses[start:stop] = assumed_density_filter(
+            model.rows[start:stop], model.G, model.W, mean[:, None].copy(), cov
+        )
+        fit = expectation_propagation(model.first(stop), settings.tolerance).conditional
+        new_mean, new_cov = fit.state_mean[-mean.size :], fit.state_covariance()[-1]
+        sds = np.sqrt(new_cov.diagonal())
+        gaps = np.abs(means[stop - 1] - new_mean) + np.abs(
+            np.sqrt(variances[stop - 1].clip(0)) - sds
+        )
+        agree = np.all((gaps <= policy.FILTER_GAP * sds) | (sds == 0))
+        shortest, longest = policy.filter_stretches(start)
+        if agree or length <= shortest:
+            means[stop - 1], variances[stop - 1] = new_mean, sds**2
+            start, mean, cov = stop, new_mean, new_cov
+        length = min(2 * length, longest) if agree else max(length // 2, shortest)
+    return means, variances.clip(0), log_masses
 
 
 def _fresh_particles(
@@ -29,22 +54,15 @@ def _fresh_particles(
 ) -> tuple[Floats, Floats]:
     """The last state of a fit to the first outcomes: particles, and the covariance around each."""
     each = -(-settings.draws // _ISLANDS)
-    own = replace(
-        settings,
-        method="auto",
-        draws=each * _ISLANDS,
-        seed=int(rng.integers(2**63)),
-        progressbar=False,
-    )
-    solution = solve(
-        StateSpaceModel(model.rows[:length], model.G, model.W, model.m0, model.P0), own
-    )
-    last = solution.component_means[-model.m0.size :, : own.draws].reshape(-1, _ISLANDS, each)
+    draws, seed = each * _ISLANDS, int(rng.integers(2**63))
+    own = replace(settings, method="auto", draws=draws, seed=seed, progressbar=False)
+    solution = solve(model.first(length), own)
+    last = solution.component_means[-model.m0.size :, :draws].reshape(-1, _ISLANDS, each)
     return np.tile(last, _PARTICLES_PER_DRAW), solution.component_covariance[-1]
 
 
 def particle_filter(model: StateSpaceModel, settings: Settings) -> tuple[Floats, Floats, Floats]:
-    """The same, exact in the limit: the utilities are drawn, and Kalman's filter does the rest.
+    """The same, exact in the limit: utilities are drawn, and Kalman's filter does the rest.
 
     Particles die out if the states barely move or the prior is vague. Whenever the islands
     disagree, all are replaced by draws given the outcomes so far, as in Chopin (2002).
@@ -55,8 +73,7 @@ def particle_filter(model: StateSpaceModel, settings: Settings) -> tuple[Floats,
     weights = np.full((_ISLANDS, count), 1 / count)
     means, variances = np.empty((2, *model.rows.shape))
     log_masses = np.empty(model.size)
-    bar = progress_bar("Filtering", model.size, show=settings.progressbar, delay=DELAY)
-    with bar as advance, time_limit(settings.max_seconds):
+    with progress_bar("Filtering", model.size, show=settings.progressbar, delay=DELAY) as advance:
         for t, row in enumerate(model.rows):
             flat, cov = G @ particles.reshape(len(G), -1), G @ cov @ G.T + model.W
             sd = np.sqrt(1 + row @ cov @ row)
@@ -72,17 +89,15 @@ def particle_filter(model: StateSpaceModel, settings: Settings) -> tuple[Floats,
             weights /= totals[:, None]
             log_masses[t] = np.logaddexp.reduce(tops + np.log(totals / _ISLANDS))
             means[t], variances[t], errors = _moments(particles, weights, cov)
-            if np.any(errors > variances[t] / (_MIN_EFFICIENCY * settings.draws)):
+            if np.any(errors > variances[t] / (policy.FILTER_EFFICIENCY * settings.draws)):
                 particles, cov = _fresh_particles(model, t + 1, settings, rng)
                 weights[:] = 1 / count
                 means[t], variances[t], _ = _moments(particles, weights, cov)
             elif np.vdot(weights, weights) * count > 1.3 * _ISLANDS:
                 # Each island weighs the same, so a systematic resample keeps them apart.
-                levels = np.floor(
-                    (weights.ravel().cumsum() * count + rng.random()).clip(max=weights.size)
-                )
-                levels[-1] = weights.size
-                copies = np.diff(levels.astype(int), prepend=0)
+                levels = weights.cumsum()
+                reached = (levels / levels[-1] * weights.size + rng.random()).astype(int)
+                copies = np.diff(reached, prepend=0)
                 particles = flat.repeat(copies, axis=1).reshape(particles.shape)
                 weights[:] = 1 / count
             advance(1)

@@ -7,7 +7,7 @@ import numpy as np
 from pymc_pcprior._diagnostics import r_hat_and_ess
 from pymc_pcprior._inputs.limits import check_memory
 from pymc_pcprior._latent_gaussian import policy
-from pymc_pcprior._latent_gaussian.clock import check_clock, time_limit
+from pymc_pcprior._latent_gaussian.clock import check_clock
 from pymc_pcprior._latent_gaussian.inference.ep import EPFit
 from pymc_pcprior._latent_gaussian.protocols import Model, Sampler
 from pymc_pcprior._latent_gaussian.solution import Settings, Solution
@@ -63,10 +63,7 @@ class ChainSolution(Solution):
     def _run(self, position: Any, kept: Floats, rng: np.random.Generator) -> Any:
         """Fill ``kept``, whose axes are (draw, chain, state), and return the last position."""
         label, show = f"Sampling ({self.method})", self.settings.progressbar
-        with (
-            progress_bar(label, len(kept), show=show, delay=DELAY) as advance,
-            time_limit(self.settings.max_seconds),
-        ):
+        with progress_bar(label, len(kept), show=show, delay=DELAY) as advance:
             for draw in kept:
                 for _ in range(self._thin):
                     position = self._sampler.advance(position, rng)

@@ -5,7 +5,7 @@ from contextlib import closing
 import numpy as np
 
 from pymc_pcprior._latent_gaussian import policy
-from pymc_pcprior._latent_gaussian.clock import TooCostlyError, check_clock, time_limit
+from pymc_pcprior._latent_gaussian.clock import TooCostlyError, check_clock
 from pymc_pcprior._latent_gaussian.inference.ep import EPFit, expectation_propagation
 from pymc_pcprior._latent_gaussian.inference.sequential_importance import can_order
 from pymc_pcprior._latent_gaussian.inference.tilting import Tilting
@@ -72,7 +72,7 @@ class ExactSolution(Solution):
             size, rng, threaded=count * self.cost > policy.THREADED_SECONDS
         )
         bar = progress_bar("Exact draws", count, show=self.settings.progressbar, delay=DELAY)
-        with bar as advance, closing(batches), time_limit(self.settings.max_seconds):
+        with bar as advance, closing(batches):
             while accepted < count:
                 check_clock()
                 # The forecast rests on EP, and may prove too hopeful.

@@ -30,6 +30,10 @@ class StateSpaceModel(Model):
     def condition(self, precisions: Floats, shifts: Floats) -> "StateSpaceConditional":
         return StateSpaceConditional(self, precisions, shifts)
 
+    def first(self, length: int) -> "StateSpaceModel":
+        """The model of the first times alone."""
+        return StateSpaceModel(self.rows[:length], self.G, self.W, self.m0, self.P0)
+
 
 class StateSpaceConditional(ConditionalGaussian):
     """The state is the whole series, flattened with time as the slow index."""
