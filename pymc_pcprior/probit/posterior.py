@@ -206,6 +206,6 @@ class Posterior(Fit):
         if cheap or "_evidence" in vars(self):
             with suppress(UnreliableEvidenceError, TooCostlyError):
                 log, error, kind = self._evidence
-                margin = "" if np.isnan(error) else f" +/- {error:.3f}"
+                margin = "" if np.isnan(error) else f" +/- {error:.2g}"
                 lines.append(f"Log evidence: {log:.3f}{margin} ({kind})")
         return lines
