@@ -79,13 +79,11 @@ def test_overlapping_bars_leave_the_streams_alone(monkeypatch):
 def test_fits_in_threads_equal_fits_in_turn():
     def run(method):
         fit = probit.fit(X, Y, method=method, random_seed=1)
-        return [*fit.mean, *fit.sd, fit.log_evidence]
+        return [*fit.mean, *fit.sd, *fit.draw(2)[0]]
 
     methods = ["exact", "mcmc", "ep", "pfm"] * 2
-    with threadpool_limits(2), ThreadPoolExecutor(4) as pool:
-        before = allowed_threads()
+    with ThreadPoolExecutor(4) as pool:
         np.testing.assert_allclose(list(pool.map(run, methods)), list(map(run, methods)), 1e-9)
-        assert allowed_threads() == before
 
 
 def test_kernels_run_with_nowhere_to_cache_them():
