@@ -3,6 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from pymc_pcprior._distribution.frozen import FrozenDistribution
 from pymc_pcprior.likelihoods.binary import Probit, Robit, SkewProbit
 from pymc_pcprior.likelihoods.edge import skew_normal_mean
 from pymc_pcprior.likelihoods.skew_normal import SkewNormal
@@ -10,11 +11,11 @@ from pymc_pcprior.priors.concentration import PCConcentration
 from pymc_pcprior.priors.correlation import PCCorrelation
 from pymc_pcprior.priors.derive import derive_pc_prior
 from pymc_pcprior.priors.distance import Distance
-from pymc_pcprior.priors.icar import icar_structure
+from pymc_pcprior.priors.icar import ICARStructure, icar_structure
 from pymc_pcprior.priors.jeffreys import JeffreysSkewShape
 from pymc_pcprior.priors.lifetime_shape import PCGammaShape, PCWeibullShape
 from pymc_pcprior.priors.negative_binomial import PCNegBinomialAlpha
-from pymc_pcprior.priors.pc import PCPrior
+from pymc_pcprior.priors.pc import FrozenPCPrior, PCPrior
 from pymc_pcprior.priors.scale import PCLengthScale, PCPrecision, PCSigma
 from pymc_pcprior.priors.skew_shape import PCSkewShape
 from pymc_pcprior.priors.skewness import PCSkewness
@@ -25,8 +26,12 @@ from pymc_pcprior.summaries.prior_posterior import plot_prior_posterior
 from pymc_pcprior.summaries.summary import summary
 
 if TYPE_CHECKING:
-    from pymc_pcprior.bayes_factors.fits import fit_skew_normal, fit_student_t
+    from pymc_pcprior._fit.marginal import MarginalPosterior
+    from pymc_pcprior._fit.result import Fit
+    from pymc_pcprior.bayes_factors.fits import fit_skew_normal, fit_skew_t, fit_student_t
+    from pymc_pcprior.bayes_factors.result import ShapeFit, SkewTFit
     from pymc_pcprior.bayes_factors.simulation import plot_simulation_study, simulation_study
+    from pymc_pcprior.find_map import find_MAP
     from pymc_pcprior.likelihoods.unified_skew_normal import UnifiedSkewNormal
     from pymc_pcprior.skew_laplace import fit_skew_laplace
 
@@ -34,7 +39,12 @@ __version__ = "0.1.0"
 
 __all__ = [
     "Distance",
+    "Fit",
+    "FrozenDistribution",
+    "FrozenPCPrior",
+    "ICARStructure",
     "JeffreysSkewShape",
+    "MarginalPosterior",
     "PCConcentration",
     "PCCorrelation",
     "PCGammaShape",
@@ -51,12 +61,16 @@ __all__ = [
     "PCWeibullShape",
     "Probit",
     "Robit",
+    "ShapeFit",
     "SkewNormal",
     "SkewProbit",
+    "SkewTFit",
     "UnifiedSkewNormal",
     "derive_pc_prior",
+    "find_MAP",
     "fit_skew_laplace",
     "fit_skew_normal",
+    "fit_skew_t",
     "fit_student_t",
     "icar_structure",
     "plot_prior_posterior",
@@ -75,6 +89,11 @@ _LAZY = {
     "UnifiedSkewNormal": "likelihoods.unified_skew_normal",
     "fit_skew_laplace": "skew_laplace",
     "fit_skew_normal": "bayes_factors.fits",
+    "fit_skew_t": "bayes_factors.fits",
+    "Fit": "_fit.result",
+    "MarginalPosterior": "_fit.marginal",
+    "ShapeFit": "bayes_factors.result",
+    "SkewTFit": "bayes_factors.result",
     "fit_student_t": "bayes_factors.fits",
     "plot_simulation_study": "bayes_factors.simulation",
     "simulation_study": "bayes_factors.simulation",

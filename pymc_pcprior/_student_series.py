@@ -34,4 +34,4 @@ def tail_table(order: int) -> Floats:
     fraction, s = np.meshgrid((nodes + 1) / 2, (nodes + 1) / 2, indexing="ij")
     y = 2 * fraction / (1 + 2 * s - fraction)
     by_power = np.linalg.solve(np.vander(nodes, increasing=True), _scaled_tail(y, s**-2) * (2 + y))
-    return chebyshev.chebfit(nodes, by_power.T, order - 1).T
+    return chebyshev.chebfit(nodes, by_power.T, order - 1).T.astype(float)

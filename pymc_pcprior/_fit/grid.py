@@ -14,7 +14,7 @@ from typing import Any, Generic, Protocol, Self, TypeVar
 
 import numpy as np
 
-from pymc_pcprior._fit.axis import Axis, Prior, prior_cells
+from pymc_pcprior._fit.axis import Axis, Cells, Prior, prior_cells
 from pymc_pcprior._fit.integral import Integral
 from pymc_pcprior._progress import DELAY, progress_bar
 from pymc_pcprior._typing import Floats
@@ -106,11 +106,11 @@ class Grid(Generic[FitT]):
                     self.nodes[point] = self.model.rough_fit(point, self._near(point))
                     advance(1)
                 integral = Integral(self, priors, cells)
-                wanted = integral.wanted_knots()
-                if any(map(len, wanted)):
-                    self.knots, cells = list(map(np.union1d, self.knots, wanted)), None
+                if any(map(len, wanted := integral.wanted_knots())):
+                    self.knots = list(map(np.union1d, self.knots, wanted))
+                    cells = None if any(map(_too_coarse, cells, self.knots)) else cells
                     continue
-                if not (shares := integral.nodes_to_improve()):
+                if not (shares := integral.rough_nodes_that_matter() or integral.noisiest_nodes()):
                     return integral
                 for point in self._outwards(list(shares)):
                     self._improve(point, shares[point])
@@ -141,3 +141,7 @@ class Grid(Generic[FitT]):
             nearest = gaps == gaps.min(1, keepdims=True)
             values[rough] += nearest @ corrections[~rough.ravel()] / nearest.sum(1)
         return values
+
+
+def _too_coarse(cells: Cells, knots: Floats) -> bool:
+    return np.diff(cells.points.searchsorted(knots)).min() < 8

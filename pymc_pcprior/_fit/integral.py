@@ -21,15 +21,10 @@ _MAX_KNOTS, _MAX_NODES = 200, 3000
 _MAX_INTERVAL_MASS, _MAX_STEP = 0.3, 1.3
 
 
-def spline_basis(knots: Floats, points: Floats, degree: int) -> Floats:
+def _spline_basis(knots: Floats, points: Floats, degree: int) -> Floats:
     """The matrix that interpolates from knots to points. It is constant beyond the last knots."""
     spline = make_interp_spline(knots, np.eye(knots.size), degree, check_finite=False)
     return spline(points.clip(knots[0], knots[-1]))
-
-
-def _along_axes(matrices: Sequence[Floats], table: Floats) -> Floats:
-    """Multiply each axis of a table by its own matrix."""
-    return reduce(lambda result, matrix: np.tensordot(result, matrix, (0, 1)), matrices, table)
 
 
 def _margin(table: Floats, k: int) -> Floats:
@@ -56,8 +51,7 @@ class Integral:
         self._compressed = np.arcsinh((self._values - self._top) / 50)
 
         self._log_prior = reduce(np.add.outer, [own.log_prior for own in cells])
-        self._quintic = self._bases(5)
-        self._log_likelihood = self._expanded(_along_axes(self._quintic, self._compressed))
+        self._log_likelihood = self._on_cells()
         heights = self._log_prior + self._log_likelihood
         self._masses = np.exp(heights - heights.max())
         self._log_total = heights.max() + np.log(self._masses.sum())
@@ -65,16 +59,28 @@ class Integral:
         self._offset = self._top - self._values[self._is_base].sum()
         self.log_evidence = float(self._log_total + self._offset)
 
-        self.node_masses = _along_axes([basis.T for basis in self._bases(1)], self._masses)
+        self.node_masses = self._node_weights(1)
         # A node's share of a Bayes factor is the mass around it, less 1 for the base model.
         self._shares = self.node_masses - self._is_base
         self._rough, errors = grid.table(lambda n: n.rough), grid.table(lambda n: n.error)
         self._noise = np.where(self._rough, 0, errors)
         self._rough_errors = self._rough * np.abs(self._shares) * np.expm1(errors.clip(0, 600))
 
-    def _bases(self, degree: int) -> list[Floats]:
-        pairs = zip(self.grid.knots, self._cells, strict=True)
-        return [spline_basis(knots, cells.points, degree) for knots, cells in pairs]
+    def _on_cells(self, cubic_axis: int | None = None) -> Floats:
+        """The log evidence by a quintic spline, which is constant beyond the last knots."""
+        table = self._compressed
+        for k, (knots, cells) in enumerate(zip(self.grid.knots, self._cells, strict=True)):
+            degree = 3 if k == cubic_axis else 5
+            spline = make_interp_spline(knots, table, degree, axis=k, check_finite=False)
+            table = spline(cells.points.clip(knots[0], knots[-1]))
+        return self._expanded(table)
+
+    def _node_weights(self, degree: int) -> Floats:
+        """The posterior mean of each node's weight in a spline of this degree."""
+        weights = self._masses
+        for knots, cells in zip(self.grid.knots, self._cells, strict=True):
+            weights = np.tensordot(weights, _spline_basis(knots, cells.points, degree), (0, 0))
+        return weights
 
     @staticmethod
     def _expanded(compressed: Floats) -> Floats:
@@ -90,9 +96,8 @@ class Integral:
     def _interpolation_errors(self) -> list[Floats]:
         """For each axis and interval: how much a cubic spline would change the integral."""
         errors = []
-        for k, cubic in enumerate(self._bases(3)):
-            bases = [*self._quintic[:k], cubic, *self._quintic[k + 1 :]]
-            other = self._expanded(_along_axes(bases, self._compressed))
+        for k in range(self._values.ndim):
+            other = self._on_cells(cubic_axis=k)
             highest = self._log_prior + np.maximum(other, self._log_likelihood) - self._log_total
             change = -np.expm1(-np.abs(other - self._log_likelihood))
             errors.append(self._by_interval(k, np.exp(highest.clip(-200, 0)) * change))
@@ -126,7 +131,7 @@ class Integral:
 
     def wanted_knots(self) -> list[Floats]:
         """For each axis, the knots that would resolve the posterior better."""
-        grid, wanted = self.grid, []
+        grid, wanted, accurate = self.grid, [], not self.rough_nodes_that_matter()
         for k, (axis, knots) in enumerate(zip(grid.axes, grid.knots, strict=True)):
             masses = self._by_interval(k, self._masses)
             # No spline is better than the noise of the six knots around it.
@@ -135,9 +140,10 @@ class Integral:
             )
             floor = grid.tolerance / 12 + np.convolve(noise, np.ones(6))[2:-2] * masses / 3
             needed = self._interpolation_errors[k] > floor
+            needed[1:-1] &= accurate  # The errors of rough fits would pass for detail.
             steps, margin = np.diff(knots), _margin(self._masses, k)
             sd = np.sqrt(np.cov(self._cells[k].points, aweights=margin, ddof=0))
-            wide = (steps > _MAX_STEP * sd) & (masses[1:-1] > grid.tolerance)
+            wide = (steps > _MAX_STEP * sd) & (masses[1:-1] > 0.002)
             needed[1:-1] |= wide | (masses[1:-1] > _MAX_INTERVAL_MASS)
             needed[[0, -1]] &= np.abs(knots[[0, -1]]) < axis.settled
             before, after = knots[0] - max(steps[0], 0.75), knots[-1] + max(steps[-1], 0.75)
@@ -145,23 +151,28 @@ class Integral:
             wanted.append(np.r_[before, (knots[:-1] + knots[1:]) / 2, after][needed & has_room])
         return wanted
 
-    def nodes_to_improve(self) -> dict[Point, float]:
-        """The rough nodes that matter or else the noisiest ones, with their shares."""
-        tolerance, shares = self.grid.tolerance, np.abs(self._shares)
-        chosen = self._rough & ((self._rough_errors > tolerance / 30) | self._is_base)
-        if not chosen.any():
-            in_evidence = self._noise * shares * (self.sampling_error > tolerance)
-            in_quantiles = self._noise * np.sqrt(self.node_masses)
-            chosen = in_evidence > max(in_evidence.max() / 3, tolerance / 8)
-            chosen |= in_quantiles > max(in_quantiles.max() / 3, 1.5 * tolerance)
-            chosen &= self.grid.table(lambda n: n.improvable)
+    def rough_nodes_that_matter(self) -> dict[Point, float]:
+        """Those whose error could show in the integral, with their shares of it."""
+        matters = (self._rough_errors > self.grid.tolerance / 30) | self._is_base
+        return self._shares_of(self._rough & matters)
+
+    def noisiest_nodes(self) -> dict[Point, float]:
+        """Those that add the most to an error over the tolerance, with their shares."""
+        tolerance = self.grid.tolerance
+        in_evidence = self._noise * np.abs(self._shares) * (self.sampling_error > tolerance)
+        in_quantiles = self._noise * np.sqrt(self.node_masses)
+        chosen = in_evidence > max(in_evidence.max() / 3, tolerance / 8)
+        chosen |= in_quantiles > max(in_quantiles.max() / 3, 1.5 * tolerance)
+        return self._shares_of(chosen & self.grid.table(lambda n: n.improvable))
+
+    def _shares_of(self, chosen: Any) -> dict[Point, float]:
         points = self.grid.points
-        return {points[i]: float(shares.flat[i]) for i in np.flatnonzero(chosen)}
+        return {points[i]: float(abs(self._shares.flat[i])) for i in np.flatnonzero(chosen)}
 
     def mixture(self) -> tuple[list[Point], Floats]:
         """The accurate nodes, with weights under which their fits average to the posterior."""
         # The weights of the spline, as linear ones would widen the mixture.
-        weights = _along_axes([basis.T for basis in self._quintic], self._masses)
+        weights = self._node_weights(5)
         kept = np.flatnonzero(~self._rough & (weights > 0))
         points = self.grid.points
         return [points[i] for i in kept], weights.flat[kept] / weights.flat[kept].sum()
@@ -176,27 +187,25 @@ class Integral:
             self.grid.axes[k], self.priors[k], cells, log_ratios - self._log_total
         )
 
-    def interval_masses(self) -> Floats:
-        """The mass between adjacent knots of the first axis. The outer two include their tails."""
-        masses = self._by_interval(0, self._masses)
-        masses[[1, -2]] += masses[[0, -1]]
-        return masses[1:-1]
+    @cached_property
+    def _levels(self) -> Floats:
+        """The cumulative mass of the cells, with the first axis changing slowest."""
+        levels = self._masses.ravel().cumsum()
+        return levels / levels[-1]
 
-    def draw(self, interval: int, count: int, rng: np.random.Generator) -> Floats:
-        """Coordinates in rows, given that the first lies in this one of :meth:`interval_masses`."""
-        start, stop = np.r_[0, self._cells[0].points.searchsorted(self.grid.knots[0][1:-1]), None][
-            interval : interval + 2
-        ]
-        masses = self._masses[start:stop]
-        levels = masses.ravel().cumsum()
-        first, *rest = np.unravel_index(
-            levels.searchsorted(rng.uniform(0, levels[-1], count)), masses.shape
-        )
-        pairs = zip(self._cells, [start + first, *rest], strict=True)
+    def knot_levels(self) -> Floats:
+        """The CDF at the first axis's knots, with the tails counted in the outer intervals."""
+        cells_before = self._cells[0].points.searchsorted(self.grid.knots[0][1:-1])
+        return np.r_[0, self._levels[cells_before * self._masses[0].size - 1], 1]
+
+    def draw(self, levels: Floats, rng: np.random.Generator) -> Floats:
+        """Joint draws of the coordinates in rows, given uniform levels of the first one's CDF."""
+        cells = np.unravel_index(self._levels.searchsorted(levels), self._masses.shape)
+        pairs = zip(self._cells, cells, strict=True)
         return np.column_stack([rng.uniform(own.edges[i], own.edges[i + 1]) for own, i in pairs])
 
     def log_likelihood(self, coordinates: Floats) -> Floats:
-        """The spline of the nodes' log evidence, at points in rows."""
+        """The spline of the nodes' log evidence, at points in rows that lie within the knots."""
         return (
             self._expanded(interpolate(self.grid.knots, self._compressed, coordinates, 5))
             + self._top
@@ -205,10 +214,7 @@ class Integral:
 
 def interpolate(knots: Sequence[Floats], table: Floats, coordinates: Floats, degree: int) -> Floats:
     """A product spline through a table whose first axes are the grid's, at points in rows."""
-    first, *rest = (
-        spline_basis(own, u, degree) for own, u in zip(knots, coordinates.T, strict=True)
-    )
-    result = np.tensordot(first, table, 1)
-    for basis in rest:
-        result = np.einsum("pk,pk...->p...", basis, result)
-    return result
+    values = make_interp_spline(knots[0], table, degree, check_finite=False)(coordinates[:, 0])
+    for own, u in zip(knots[1:], coordinates.T[1:], strict=True):
+        values = np.einsum("pk,pk...->p...", _spline_basis(own, u, degree), values)
+    return values

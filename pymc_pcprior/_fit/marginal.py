@@ -1,15 +1,14 @@
 """The marginal posterior of a hyperparameter."""
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import ArrayLike
 
+from pymc_pcprior._distribution.univariate import Univariate
 from pymc_pcprior._fit.axis import Axis, Cells, Prior
 from pymc_pcprior._typing import Floats
 
 
-class MarginalPosterior:
+class MarginalPosterior(Univariate):
     """The marginal posterior of a hyperparameter, with the methods of a frozen SciPy distribution."""
 
     def __init__(self, axis: Axis, prior: Prior, cells: Cells, log_ratios: Floats) -> None:
@@ -32,36 +31,15 @@ class MarginalPosterior:
         log_density = self._prior.logpdf(x) + np.interp(u, cells.points, self._log_ratios)
         return np.where(u < cells.edges[0], -np.inf, log_density - cells.log_total)[()]
 
-    def pdf(self, x: ArrayLike) -> Floats:
-        """The density."""
-        return np.exp(self.logpdf(x))
+    def _log_tail(self, x: ArrayLike, upper: bool) -> Floats:
+        tails = self._above if upper else self._below
+        with np.errstate(divide="ignore"):
+            return np.log(np.interp(self._coordinate(x), self._cells.edges, tails))
 
-    def cdf(self, x: ArrayLike) -> Floats:
-        """The probability of a value below ``x``."""
-        return np.interp(self._coordinate(x), self._cells.edges, self._below)
-
-    def sf(self, x: ArrayLike) -> Floats:
-        """The probability of a value above ``x``."""
-        return np.interp(self._coordinate(x), self._cells.edges, self._above)
-
-    def ppf(self, q: ArrayLike) -> Floats:
-        """The quantiles."""
-        u = np.interp(np.asarray(q, float), self._below, self._cells.edges, np.nan, np.nan)
-        return self._axis.value(u)
-
-    def median(self) -> float:
-        """The median."""
-        return float(self.ppf(0.5))
-
-    def interval(self, confidence: float = 0.95) -> tuple[float, float]:
-        """The equal-tailed interval that holds this much probability."""
-        if not 0 <= confidence <= 1:
-            raise ValueError(f"confidence must lie in [0, 1], got {confidence}.")
-        return float(self.ppf((1 - confidence) / 2)), float(self.ppf((1 + confidence) / 2))
-
-    def rvs(self, size: Any = None, random_state: Any = None) -> Floats:
-        """Independent draws."""
-        return self.ppf(np.random.default_rng(random_state).random(size))
+    def _quantile(self, below: Floats, above: Floats) -> Floats:
+        from_below = np.interp(below, self._below, self._cells.edges)
+        from_above = np.interp(-above, -self._above, self._cells.edges)
+        return self._axis.value(np.where(below <= above, from_below, from_above))
 
 
 def _cumulative(masses: Floats) -> Floats:

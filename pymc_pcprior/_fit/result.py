@@ -137,14 +137,12 @@ class Fit:
                 blocks.append(self._describe(name, levels, shown[-1] + 1).T[shown])
                 if not has_mean:
                     blocks[-1][:, :2] = np.nan
-        names = list(next(iter(self.variables.values())).coords) or [None]
+        names: list[Any] = list(next(iter(self.variables.values())).coords) or [None]
         index = pd.MultiIndex.from_tuples(
             [(*label, *[""] * (len(names) - len(label))) for label in labels], names=names
         )
-        columns = summary_columns(levels)
-        return pd.DataFrame(
-            np.vstack(blocks), index if names[1:] else index.get_level_values(0), columns
-        )
+        index, columns = index if names[1:] else index.get_level_values(0), summary_columns(levels)
+        return pd.DataFrame(np.vstack(blocks), index, columns)
 
     def plot(self, ax: Any = None, *, prob: float = 0.95, max_rows: int = 30) -> Any:
         """Draw the posterior.

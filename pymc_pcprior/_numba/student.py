@@ -1,19 +1,97 @@
-"""The Student-t log-likelihood, over arrays."""
+"""The log-likelihoods of the Student t and the skew-t, over arrays."""
+
+import math
+from typing import Any
 
 import numpy as np
+from numba.np.unsafe.ndarray import to_fixed_tuple
 
-from pymc_pcprior._numba.elementary import kernel, log
+from pymc_pcprior._normal_series import SQRT_2PI
+from pymc_pcprior._numba.elementary import exp, horner, kernel, log, scalar
+from pymc_pcprior._student_series import tail_table
 from pymc_pcprior._typing import Floats
+
+#: Terms of the tail's series, for an error of 2e-8.
+_ORDER = 14
+_TAIL_TABLE = np.ascontiguousarray(tail_table(_ORDER))
+
+
+@scalar
+def _log1p(s: float) -> float:
+    return s * (1 - s * (1 / 2 - s * (1 / 3 - s / 4))) if s < 1e-3 else log(1 + s)
+
+
+@scalar
+def _log_peak_ratio(nu: float) -> float:
+    """The log of the t's density at 0 over the normal's."""
+    if nu > 500:  # The gamma functions would cancel.
+        return (1 / (24 * nu * nu) - 1 / 4) / nu
+    return math.lgamma((nu + 1) / 2) - math.lgamma(nu / 2) - math.log(nu / 2) / 2
 
 
 @kernel
-def log_kernel_row_sums(z: Floats, nu: Floats) -> Floats:
-    """``sum_j log(1 + z[i, j]^2 / nu[i])`` for each row, exact even for a huge ``nu``."""
+def student_row_sums(z: Floats, nu: Floats) -> Floats:
+    """The t's log-likelihood of each row, without the normal's constant, exact for a huge ``nu``."""
     sums = np.empty(len(z))
     for i in range(len(z)):
         total, inverse = 0.0, 1 / nu[i]
         for j in range(z.shape[1]):
-            s = z[i, j] * z[i, j] * inverse
-            total += s * (1 - s * (1 / 2 - s * (1 / 3 - s / 4))) if s < 1e-3 else log(1 + s)
-        sums[i] = total
+            total += _log1p(z[i, j] * z[i, j] * inverse)
+        sums[i] = z.shape[1] * _log_peak_ratio(nu[i]) - (nu[i] + 1) / 2 * total
     return sums
+
+
+@scalar
+def _tail_series(nu: float, work: Floats) -> Any:
+    """The polynomial for the tail of the t with these degrees of freedom."""
+    x = 2 / math.sqrt(nu) - 1
+    earlier, chebyshev = x, 1.0
+    work[:] = 0
+    for j in range(_ORDER):
+        for i in range(_ORDER):
+            work[i] += chebyshev * _TAIL_TABLE[i, j]
+        earlier, chebyshev = chebyshev, 2 * x * chebyshev - earlier
+    return to_fixed_tuple(work, _ORDER)
+
+
+@scalar
+def _log_cdf_and_hazard(q: float, left: bool, nu: float, series: Any) -> tuple[float, float]:
+    """The t's log-CDF at ``x^2 = q nu``, and its derivative over the density at 0."""
+    y = math.sqrt(nu * q / (1 + q))
+    inverse = 1 / (2 + y)
+    tail = horner(y * (2 + 4 / math.sqrt(nu)) * inverse - 1, series) * inverse
+    exponent = nu / 2 * _log1p(q)
+    decay = exp(-exponent)
+    scaled = tail if left else 1 - tail * decay
+    hazard = (1.0 if left else decay) / (scaled * math.sqrt(1 + q))
+    return log(scaled) - (exponent if left else 0.0), hazard
+
+
+@kernel
+def skew_t_row_sums(z: Floats, alpha: Floats, nu: Floats) -> Floats:
+    """The same for the skew-t, which adds ``log 2 T(alpha z sqrt((nu + 1) / (nu + z^2)); nu + 1)``."""
+    sums, work = student_row_sums(z, nu), np.empty(_ORDER)
+    for i in range(len(z)):
+        total, shape, df, series = 0.0, alpha[i], nu[i], _tail_series(nu[i] + 1, work)
+        for j in range(z.shape[1]):
+            x = shape * z[i, j]
+            total += _log_cdf_and_hazard(x * x / (df + z[i, j] ** 2), x < 0, df + 1, series)[0]
+        sums[i] += total + z.shape[1] * math.log(2)
+    return sums
+
+
+@kernel
+def skewing_slopes(z: Floats, alpha: float, nu: float) -> tuple[Floats, Floats]:
+    """The derivative of that added term, and minus its second."""
+    slopes, curvatures = np.empty(z.size), np.empty(z.size)
+    series, peak = _tail_series(nu + 1, np.empty(_ORDER)), exp(_log_peak_ratio(nu + 1)) / SQRT_2PI
+    for j in range(z.size):
+        inverse = 1 / (nu + z[j] ** 2)
+        gain = alpha * math.sqrt((nu + 1) * inverse)
+        x, q = gain * z[j], (alpha * z[j]) ** 2 * inverse
+        hazard = peak * _log_cdf_and_hazard(q, x < 0, nu + 1, series)[1]
+        speed = gain * nu * inverse
+        slopes[j] = hazard * speed
+        bend = hazard + (nu + 2) / (nu + 1) * x / (1 + q)
+        curvatures[j] = slopes[j] * (3 * z[j] * inverse + speed * bend)
+    return slopes, curvatures

@@ -1,1 +1,1 @@
-"""Bayes factors and posteriors for skewness and tail weight, by numerical integration."""
+"""Bayes factors: by integration for the skew-normal, t and skew-t, and from the draws of any model."""

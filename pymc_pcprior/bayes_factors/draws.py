@@ -1,64 +1,162 @@
-"""Independent draws of the shape, the location and the scale."""
+"""Independent draws of the shapes, the location and the scale, by rejection."""
 
 from collections.abc import Callable
-from functools import partial
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
+from scipy.interpolate import RegularGridInterpolator
+from scipy.special import softmax
 
+from pymc_pcprior._fit.integral import Integral, interpolate
 from pymc_pcprior._progress import DELAY, progress_bar
 from pymc_pcprior._typing import Floats
-from pymc_pcprior.bayes_factors.between import Between
-from pymc_pcprior.bayes_factors.likelihood import ShapeLikelihood
-from pymc_pcprior.bayes_factors.posterior import ShapePosterior
-from pymc_pcprior.bayes_factors.weights import weigh
+from pymc_pcprior.bayes_factors.conditional import Conditional, LocationScaleModel
+from pymc_pcprior.bayes_factors.importance import MANY_ROWS, importance_sample
+from pymc_pcprior.bayes_factors.proposal import Proposal
+from pymc_pcprior.bayes_factors.walls import ByRow, WallProposal
 
-_BATCH = 8192
+#: Given each proposal's stratum: rows of coordinates, log inverse scale and ``b``, and log weights.
+Proposer = Callable[[NDArray[np.intp]], tuple[Floats, Floats]]
+
+#: The largest weight among this many proposals stands for a stratum's bound.
+_FEWEST_PROPOSALS = 200
+
+
+class _InterpolatedProposals:
+    """Proposals for shapes that lie between the nodes of a grid."""
+
+    def __init__(self, integral: Integral, model: LocationScaleModel) -> None:
+        self._model, grid = model, integral.grid
+        self._knots, self._fits = grid.knots, grid.table(lambda node: node.fit)
+        self._single = len(self._fits.flat[0].mixture) == 1
+        self._centres = grid.table(lambda node: self._centre(node.fit))
+        self._linear = RegularGridInterpolator(grid.knots, grid.table(lambda n: self._flat(n.fit)))
+        self._walls: dict[float, WallProposal] = {}
+        self.has_walls = any(fit.walls for fit in self._fits.flat)
+
+    def _centre(self, fit: Conditional) -> Floats:
+        """With much data the mode moves by many widths between nodes, along a curve.
+
+        Modes that merge make jumps, which a spline cannot follow, so those get no curve.
+        """
+        centre = np.append(fit.modes[0].b, np.log(fit.modes[0].inverse_scale))
+        return centre if self._single else 0 * centre
+
+    def _flat(self, fit: Conditional) -> Floats:
+        centre = self._centre(fit)
+        return np.array(
+            [
+                np.concatenate([np.append(b, log_inverse_scale) - centre, stretch, root.ravel()])
+                for b, log_inverse_scale, root, stretch in fit.mixture
+            ]
+        )
+
+    def __call__(self, coordinates: Floats, interval: int) -> list[Proposal] | list[ByRow]:
+        """A mixture with a row for each point. With walls, all lie in this interval of knots."""
+        if self.has_walls and (walls := [f.walls for f in self._fits[interval:][:2] if f.walls]):
+            inner, outer = sorted(self._knots[0][interval:][:2], key=abs)
+            return [
+                self._stepped(coordinates[:, 0], inner, outer, walls[0 if inner < outer else -1])
+            ]
+        p, dimension = self._model.data.p, self._model.data.dimension
+        centres = interpolate(self._knots, self._centres, coordinates, 3)
+        return [
+            Proposal(
+                flat[:, :p] + centres[:, :p],
+                flat[:, p : p + 1] + centres[:, p:],
+                flat[:, p + 2 :].reshape(-1, dimension, dimension),
+                flat[:, p + 1 : p + 2],
+            )
+            for flat in self._linear(coordinates).swapaxes(0, 1)
+        ]
+
+    def _stepped(self, u: Floats, inner: float, outer: float, known: WallProposal) -> ByRow:
+        """Walls cannot be blended, so each shape uses a proposal for a slightly smaller one."""
+        # A step is 0.4 standard errors of u, were the other parameters known.
+        step = 0.4 * np.sqrt(np.cosh(inner) / self._model.data.n) * np.sign(outer)
+        anchors, choice = np.unique(
+            inner + step * np.floor((u - inner) / step), return_inverse=True
+        )
+        for anchor in set(anchors) - self._walls.keys():
+            self._walls[anchor] = known.moved(self._model.shapes(np.array([anchor]))[0])
+        return ByRow([self._walls[anchor] for anchor in anchors], choice)
 
 
 def joint_draws(
-    likelihood: ShapeLikelihood, posterior: ShapePosterior, count: int, rng: np.random.Generator
+    integral: Integral, count: int, rng: np.random.Generator, *, exact: bool = True
 ) -> tuple[Floats, Floats, Floats]:
     """Shapes, coefficients and scales, in the caller's units.
 
-    Each stretch between two nodes gets its multinomial share of the draws, and fills it by
-    rejection, with the largest weight seen in that stretch as the bound.
+    Each interval between knots of the first axis is a stratum with its multinomial share of the
+    draws. Unless they must be ``exact`` and independent, they are resampled at a fixed cost.
     """
-    data, errors = likelihood.data, likelihood.errors
-    places, _ = likelihood.table()
-    levels = np.r_[0, posterior.cdf(errors.shape(places[1:-1])), 1]
-    mixtures, log_ratio = Between(likelihood), likelihood.log_ratio()
+    model: Any = integral.grid.model
+    data, knots, levels = model.data, integral.grid.knots, integral.knot_levels()
+    proposals = _InterpolatedProposals(integral, model) if data.dimension else None
+    lowest, highest = ([own[end] for own in knots] for end in (0, -1))
 
-    def propose(left: int, size: int) -> tuple[Floats, Floats]:
-        shape = posterior.ppf(rng.uniform(levels[left], levels[left + 1], size))
-        u, normal = errors.coordinate(shape), rng.standard_normal((size, data.dimension))
-        points, log_weights = weigh(data, errors, likelihood.shape(u), mixtures(u, left), normal)
+    def propose(strata: NDArray[np.intp]) -> tuple[Floats, Floats]:
+        u = integral.draw(rng.uniform(levels[strata], levels[strata + 1]), rng)
+        if proposals is None:
+            return np.c_[u, np.zeros(len(u))], np.zeros(len(u))
+        inside, normal = u.clip(lowest, highest), rng.standard_normal((len(u), data.dimension))
+        points, log_weights, _ = importance_sample(
+            data, model.errors, model.shapes(inside), proposals(inside, strata[0]), normal
+        )
         # The components share their random numbers, so only one of them may offer each point.
-        offer = rng.integers(len(log_weights), size=size), np.arange(size)
-        rows = np.column_stack([shape, points.log_precision[offer], points.b[offer]])
-        return rows, log_weights[offer] - log_ratio(u) if data.dimension else np.zeros(size)
+        offer = rng.integers(len(log_weights), size=len(u)), np.arange(len(u))
+        rows = np.column_stack([u, points.log_inverse_scale[offer], points.b[offer]])
+        return rows, log_weights[offer] - integral.log_likelihood(inside)
 
-    rows, shares = [], rng.multinomial(count, np.diff(levels))
+    wanted = rng.multinomial(count, np.diff(levels))
+    # Small problems take all strata at once, as they would otherwise spend their time on overhead.
+    together = data.n < MANY_ROWS and not (proposals and proposals.has_walls)
+    groups = [wanted] if together else np.diag(wanted)[wanted > 0]
+    batch = int(np.clip(2**21 // (data.dimension + 1) ** 2, _FEWEST_PROPOSALS, 8192))
+    rows = []
     with progress_bar("Drawing", count, delay=DELAY) as advance:
-        for left in np.flatnonzero(shares).tolist():
-            rows.append(_by_rejection(partial(propose, left), shares[left], rng))
-            advance(shares[left])
-    shape, log_precision, *b = rng.permutation(np.concatenate(rows)).T
-    shift = data.sign * data.unit * np.reshape(b, (data.p, count)).T @ data.to_coefficients.T
-    return shape, data.coefficients + shift, data.unit * np.exp(-log_precision)
+        for group in groups:
+            rows.append((_rejected if exact else _resampled)(propose, group, batch, rng))
+            advance(group.sum())
+    draws = rng.permutation(np.concatenate(rows))
+    u, log_inverse_scale, b = np.split(draws, [len(knots), len(knots) + 1], axis=1)
+    shapes = np.column_stack([axis.value(own) for axis, own in zip(model.axes, u.T, strict=True)])
+    shift = data.sign * data.unit * b @ data.to_coefficients.T
+    return shapes, data.coefficients + shift, data.unit * np.exp(-log_inverse_scale[:, 0])
 
 
-def _by_rejection(
-    propose: Callable[[int], tuple[Floats, Floats]], wanted: int, rng: np.random.Generator
-) -> Floats:
-    kept = np.empty(0)
-    tickets, bound, proposed = np.empty(0), -np.inf, 0
-    while tickets.size < wanted:
-        rate = (tickets.size + 1) / (proposed + 1.3)
-        size = int(np.clip(1.1 * (wanted - tickets.size) / rate + 100, 200, _BATCH))
-        rows, log_weights = propose(size)
-        bound, proposed = max(bound, log_weights.max()), proposed + size
-        # A proposal survives while its ticket is above the bound, which can only rise.
-        tickets = np.r_[tickets, log_weights + rng.standard_exponential(size)]
-        kept = np.vstack([kept.reshape(-1, rows.shape[1]), rows])
-        kept, tickets = kept[tickets > bound], tickets[tickets > bound]
-    return kept[:wanted]
+def _in_batches(propose: Proposer, sizes: Any, batch: int) -> tuple[Any, Floats, Floats]:
+    strata = np.repeat(np.arange(len(sizes)), sizes)
+    rows, log_weights = zip(
+        *map(propose, np.array_split(strata, -(-strata.size // batch))), strict=True
+    )
+    return strata, np.concatenate(rows), np.concatenate(log_weights)
+
+
+def _rejected(propose: Proposer, wanted: Any, batch: int, rng: np.random.Generator) -> Floats:
+    """Rejection sampling, with the largest weight seen in each stratum as its bound."""
+    bounds = np.full(wanted.size, -np.inf)
+    accepted, proposed = np.zeros((2, wanted.size), int)
+    kept: list[Any] = []
+    while (short := wanted - accepted).max() > 0:
+        sizes = 1.1 * short * (proposed + 1.3) / (accepted + 1) + _FEWEST_PROPOSALS / 2
+        sizes = np.where(short > 0, sizes.clip(_FEWEST_PROPOSALS, 8192), 0).astype(int)
+        strata, rows, log_weights = _in_batches(propose, sizes, batch)
+        np.maximum.at(bounds, strata, log_weights)
+        # A proposal survives while its key is above the bound, which can only rise.
+        new: list[Any] = [strata, rows, log_weights + rng.standard_exponential(strata.size)]
+        strata, rows, keys = map(np.concatenate, zip(kept, new, strict=True)) if kept else new
+        kept = [field[keys > bounds[strata]] for field in (strata, rows, keys)]
+        accepted, proposed = np.bincount(kept[0], minlength=wanted.size), proposed + sizes
+    return np.concatenate([kept[1][kept[0] == k][:count] for k, count in enumerate(wanted)])
+
+
+def _resampled(propose: Proposer, wanted: Any, batch: int, rng: np.random.Generator) -> Floats:
+    """Importance resampling within each stratum."""
+    sizes = np.where(wanted, 2 * wanted + _FEWEST_PROPOSALS // 4, 0)
+    strata, rows, log_weights = _in_batches(propose, sizes, batch)
+    chosen = []
+    for k in np.flatnonzero(wanted):
+        chosen.append(rng.choice(rows[strata == k], wanted[k], p=softmax(log_weights[strata == k])))
+    return np.concatenate(chosen)

@@ -1,34 +1,39 @@
 """Modes of the location and scale, for a given shape."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.linalg.lapack import dpotrf, dpotrs, dtrtri
 
 from pymc_pcprior._newton import damped_newton
 from pymc_pcprior._typing import Floats
-from pymc_pcprior.bayes_factors.errors import ErrorLaw
+from pymc_pcprior.bayes_factors.error_models import ErrorModel
 from pymc_pcprior.bayes_factors.regression import Regression
 
 _MAX_MODES = 4
 
 
 class Mode(NamedTuple):
-    """A mode, with Laplace's approximation in ``(precision * (b' - b), log precision)`` around it."""
+    """A mode, with Laplace's approximation in ``(inverse_scale * (b' - b), log inverse_scale)`` around it."""
 
     b: Floats
     #: The reciprocal of the scale.
-    precision: float
+    inverse_scale: float
     root_cov: Floats
     log_mass: float
 
+    @classmethod
+    def least_squares(cls, data: Regression) -> Self:
+        """A place to start from."""
+        return cls(np.zeros(data.p), 1.0, np.empty(0), 0.0)
+
 
 def find_mode(
-    data: Regression, errors: ErrorLaw, shape: float, b: Floats, precision: float
+    data: Regression, errors: ErrorModel, shape: Floats, b: Floats, inverse_scale: float
 ) -> Mode:
-    """Newton's method in ``(precision * b, precision)``, where the skew-normal is log-concave."""
+    """Newton's method in ``(inverse_scale * b, inverse_scale)``, where the skew-normal is log-concave."""
     power = (data.n - data.p) * data.free_scale
-    shapes = np.array([shape])
+    shapes = shape[None]
 
     jacobian = np.empty((data.dimension, data.n))
     jacobian[: data.p] = -data.basis.T
@@ -38,8 +43,8 @@ def find_mode(
         return errors.log_likelihood(z[None], shapes)[0] + power * np.log(x[-1]), z
 
     def direction(x: Floats, z: Floats) -> tuple[Floats, float, Floats]:
-        if x[-1] > 1e13:
-            data.refuse_ties(np.abs(z) < 1e3, shape)
+        if x[-1] > 1e13 and errors.lowest_nu < np.inf:
+            data.refuse_ties(np.abs(z) < 1e3, shape[-1])
         # The last coordinate rescales all of x, which keeps the Hessian well conditioned.
         jacobian[data.p :] = z
         slope, *curvatures = errors.slopes(z, shape)
@@ -59,15 +64,15 @@ def find_mode(
         move[:-1] += step[: data.p]
         return move, gradient @ step, root
 
-    start = precision * np.append(b, 1.0)
+    start = inverse_scale * np.append(b, 1.0)
     if not data.dimension:
-        return Mode(b, precision, np.empty((0, 0)), objective(start)[0])
-    x, value, root, *_ = damped_newton(objective, direction, start, tolerance=1e-7)
+        return Mode(b, inverse_scale, np.empty((0, 0)), objective(start)[0])
+    x, value, root, *_ = damped_newton(objective, direction, start, tolerance=1e-4)
     log_mass = value - np.log(np.diag(root)).sum() + data.dimension * np.log(2 * np.pi) / 2
     return Mode(x[:-1] / x[-1], x[-1], dtrtri(root)[0], log_mass)
 
 
-def rival_modes(data: Regression, errors: ErrorLaw, shape: float, known: Mode) -> list[Mode]:
+def rival_modes(data: Regression, errors: ErrorModel, shape: Floats, known: Mode) -> list[Mode]:
     """Other modes that matter, sought from exact fits to random rows as in robust regression."""
     rng = np.random.default_rng(0)
     rows = rng.permutation(data.n)[:2000]
@@ -76,10 +81,10 @@ def rival_modes(data: Regression, errors: ErrorLaw, shape: float, known: Mode) -
     spreads = np.median(np.abs(data.residual[rows] - fits @ data.basis[rows].T), axis=1)
     modes = [known]
     for k in [*np.argsort(spreads)[:4], *range(4)]:
-        precision = 1 / max(spreads[k], 1e-6) if data.free_scale else 1.0
-        mode = find_mode(data, errors, shape, fits[k], precision)
+        inverse_scale = 1 / max(spreads[k], 1e-6) if data.free_scale else 1.0
+        mode = find_mode(data, errors, shape, fits[k], inverse_scale)
         gaps = (
-            np.linalg.solve(old.root_cov[: data.p, : data.p], (mode.b - old.b) * old.precision)
+            np.linalg.solve(old.root_cov[: data.p, : data.p], (mode.b - old.b) * old.inverse_scale)
             for old in modes
         )
         if all(np.linalg.norm(gap) > 0.1 for gap in gaps):

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from pymc_pcprior._distribution.family import Family
+from pymc_pcprior._fit.marginal import MarginalPosterior
+from pymc_pcprior._fit.result import interval_levels
 from pymc_pcprior._normal_series import SQRT_2PI
 from pymc_pcprior._typing import Floats
-from pymc_pcprior.bayes_factors.posterior import ShapePosterior
-from pymc_pcprior.bayes_factors.regression import Regression
+from pymc_pcprior.bayes_factors.conditional import LocationScaleModel
 from pymc_pcprior.summaries.panel import draw_panel, new_axes
 
 if TYPE_CHECKING:
@@ -20,15 +20,10 @@ if TYPE_CHECKING:
 
 
 def draw_fit(
-    ax: Axes,
-    data: Regression,
-    name: str,
-    density: Callable[..., Floats],
-    shape: Floats,
-    beta: Floats,
-    sigma: Floats,
+    ax: Axes, model: LocationScaleModel, prob: float, shapes: Floats, beta: Floats, sigma: Floats
 ) -> None:
     """A histogram of the data, or of their residuals, with the normal and the extended fit."""
+    data = model.data
     normal_location = data.coefficients[0] if data.p and not data.has_predictors else 0.0
     residual = data.sign * data.unit * data.residual
     values, location = residual + normal_location, beta if data.p else 0.0
@@ -39,7 +34,9 @@ def draw_fit(
         normal_location = values.mean()
     margin = 0.12 * np.ptp(values) or data.unit
     grid = np.linspace(values.min() - margin, values.max() + margin, 400)
-    curves = density((grid - location) / sigma[:, None], shape[:, None]) / sigma[:, None]
+    z = (grid - location) / sigma[:, None]
+    log_densities = model.errors.log_likelihood(z.reshape(-1, 1), shapes.repeat(grid.size, 0))
+    curves = np.exp(log_densities).reshape(z.shape) / (SQRT_2PI * sigma[:, None])
     ax.hist(
         values,
         bins=int(np.clip(2 * np.sqrt(data.n), 5, 80)),
@@ -48,9 +45,13 @@ def draw_fit(
         label="data",
     )
     ax.fill_between(
-        grid, *np.quantile(curves, [0.05, 0.95], axis=0), color="C0", alpha=0.25, linewidth=0
+        grid,
+        *np.quantile(curves, interval_levels(prob), axis=0),
+        color="C0",
+        alpha=0.25,
+        linewidth=0,
     )
-    ax.plot(grid, curves.mean(0), color="C0", label=f"{name}, 90% band")
+    ax.plot(grid, curves.mean(0), color="C0", label=f"{model.errors.name}, {100 * prob:g}% band")
     normal = np.exp(-(((grid - normal_location) / data.unit) ** 2) / 2) / (SQRT_2PI * data.unit)
     ax.plot(grid, normal, color="0.25", linestyle="--", linewidth=1.2, label="normal")
     ax.set(xlabel="y" if data.p and not data.has_predictors else "residual", ylabel="density")
@@ -65,10 +66,11 @@ def draw_fit(
     )
 
 
-def draw_shape(ax: Axes, family: Family, posterior: ShapePosterior) -> None:
+def draw_shape(ax: Axes, family: Family, posterior: MarginalPosterior) -> None:
     """The prior and the posterior of the shape."""
-    span = [*posterior.prior_ppf([0.1, 0.9]), *posterior.ppf([0.002, 0.998])]
-    draw_panel(ax, family, family.parameter, posterior.prior_cdf, posterior.cdf, span)
+    prior = posterior.without_data()
+    span = [*prior.ppf([0.1, 0.9]), *posterior.ppf([0.002, 0.998])]
+    draw_panel(ax, family, family.parameter, prior.cdf, posterior.cdf, span)
     ax.legend(frameon=False)
 
 
@@ -80,7 +82,7 @@ def draw_sensitivity(ax: Axes | None, curve: pd.Series, name: str, marked: Any) 
     ax.plot(curve.index, curve, color="C0")
     if marked:
         ax.plot(*marked, "o", color="C1", label="this fit")
-    ax.set(xscale="log", xlabel="theta", ylabel=f"log BF01 (below 0 favours the {name})")
+    ax.set(xscale="log", xlabel="theta", ylabel=f"log BF01\n(below 0 favours the {name})")
     ax.xaxis.set_major_formatter("{x:g}")
     ax.legend(framealpha=1)
     return ax

@@ -35,18 +35,18 @@ class Points(NamedTuple):
     """Values of the coefficients and of the log of the scale's reciprocal, one row each."""
 
     b: Floats
-    log_precision: Floats
+    log_inverse_scale: Floats
 
 
 class Proposal(NamedTuple):
-    """A normal with stretched tails, in ``(precision * (b - self.b), log precision)``.
+    """A normal with stretched tails, in ``(inverse_scale * (b - self.b), log inverse_scale)``.
 
     Those coordinates remove the funnel between location and scale, and keep the cliff that a large
     shape makes parallel to an axis. The fields may have a leading axis, with one row for each point.
     """
 
     b: Floats
-    log_precision: Floats
+    log_inverse_scale: Floats
     root_cov: Floats
     #: A standard normal ``x`` becomes ``sinh(stretch * x) / stretch``, which bounds the weights.
     stretch: Floats
@@ -55,15 +55,17 @@ class Proposal(NamedTuple):
     def at_mode(cls, mode: Mode) -> Self:
         stretch = 0.55 / max(len(mode.root_cov), 1) ** 0.4
         root_cov = mode.root_cov * (1 - stretch**2 / 2)
-        return cls(mode.b, np.log([mode.precision]), root_cov, np.array([stretch]))
+        return cls(mode.b, np.log([mode.inverse_scale]), root_cov, np.array([stretch]))
 
     def place(self, normal: Floats) -> tuple[Points, Floats]:
         """Turn standard normal points into proposals, and return their log-densities too."""
         stretched = np.sinh(self.stretch * normal)
         local = _apply(self.root_cov, stretched / self.stretch)
         p = self.b.shape[-1]
-        log_precision = self.log_precision[..., 0] + local[:, p:].sum(1)
-        points = Points(self.b + local[:, :p] * np.exp(-log_precision)[:, None], log_precision)
+        log_inverse_scale = self.log_inverse_scale[..., 0] + local[:, p:].sum(1)
+        points = Points(
+            self.b + local[:, :p] * np.exp(-log_inverse_scale)[:, None], log_inverse_scale
+        )
         return points, self._log_density(normal, stretched)
 
     def log_density(self, points: Points) -> Floats:
@@ -77,9 +79,12 @@ class Proposal(NamedTuple):
         return -np.einsum("ij->i", terms) / 2 - log_determinant
 
     def _local(self, points: Points) -> Floats:
-        log_precision = points.log_precision[:, None]
+        log_inverse_scale = points.log_inverse_scale[:, None]
         local = np.hstack(
-            [(points.b - self.b) * np.exp(log_precision), log_precision - self.log_precision]
+            [
+                (points.b - self.b) * np.exp(log_inverse_scale),
+                log_inverse_scale - self.log_inverse_scale,
+            ]
         )
         return local[:, : self.root_cov.shape[-1]]
 
@@ -88,18 +93,18 @@ class Proposal(NamedTuple):
         weights = weights / weights.sum()
         trust = 1 / (1 + 2 * len(self.root_cov) * (weights @ weights))
         b = self.b + trust * (weights @ points.b - self.b)
-        log_precision = self.log_precision + trust * (
-            weights @ points.log_precision - self.log_precision
+        log_inverse_scale = self.log_inverse_scale + trust * (
+            weights @ points.log_inverse_scale - self.log_inverse_scale
         )
         stretch = np.array([0.7 / len(self.root_cov) ** 0.4])
-        local = self._replace(b=b, log_precision=log_precision)._local(points)
+        local = self._replace(b=b, log_inverse_scale=log_inverse_scale)._local(points)
         cov = (
             trust * np.exp(-(stretch**2)) * (local.T * weights) @ local
             + (1 - trust) * self.root_cov @ self.root_cov.T
         )
         # Upper triangular like a mode's root, so that the two can be interpolated.
         return type(self)(
-            b, log_precision, np.linalg.cholesky(cov[::-1, ::-1])[::-1, ::-1], stretch
+            b, log_inverse_scale, np.linalg.cholesky(cov[::-1, ::-1])[::-1, ::-1], stretch
         )
 
 

@@ -1,15 +1,19 @@
 """A sample or a regression, checked and put in units in which nothing depends on the caller's."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from pymc_pcprior._fit.result import Data
 from pymc_pcprior._inputs.columns import as_column, numbers, real_column
-from pymc_pcprior._inputs.design import check_same_rows, design_matrix
+from pymc_pcprior._inputs.design import Columns, check_same_rows, design_matrix
 from pymc_pcprior._typing import Floats
 
 MAX_COLUMNS = 100
+#: In units of a larger outlier, the other rows would keep fewer than six digits.
+_WILDEST = 1e10
 
 
 class Regression:
@@ -28,8 +32,9 @@ class Regression:
         self.has_predictors, self.free_scale = X is not None, scale is None
         if scale is not None and not (np.ndim(scale) == 0 and 0 < scale < np.inf):
             raise ValueError(f"scale must be a single number in (0, inf), got {scale}.")
-        self.intercept = 0 if X is None and loc is None else None
-        design, self.names, self.offset = self._design(y, X, loc, intercept)
+        design, columns, self.offset = self._design(y, X, loc, intercept)
+        self.data, self.names = Data(self.y, {"row": self.rows}, design, columns), columns.names
+        self.offset_is_constant = np.ptp(self.offset) == 0
         self.p = design.shape[1]
         needed = self.p + self.free_scale + 1
         if self.n < needed:
@@ -45,7 +50,6 @@ class Regression:
             step = self.to_coefficients @ (self.basis.T @ centred)
             centred = centred - design @ step
             self.coefficients += step
-        self.offset = self.y - centred
         size = np.abs(centred).max()
         if self.free_scale and size <= 8 * np.spacing(np.abs(self.y).max()):
             cause = "X fits y exactly" if self.has_predictors else "y is constant"
@@ -55,10 +59,17 @@ class Regression:
         )
         self.sign = -1.0 if np.sum((centred / self.unit) ** 3) < 0 else 1.0
         self.residual = centred / (self.sign * self.unit)
+        self.residual_and_basis = np.vstack([self.residual, self.basis.T])
+
+    def __str__(self) -> str:
+        location = "coefficients" if self.has_predictors else "location"
+        unknown = [name for name, free in [(location, self.p), ("scale", self.free_scale)] if free]
+        how = f"{' and '.join(unknown)} integrated out" if unknown else "location and scale known"
+        return f"n = {self.n}, {how}"
 
     def _design(
         self, y: Any, X: Any, loc: Any, intercept: bool | None
-    ) -> tuple[Floats, list[str], Floats]:
+    ) -> tuple[Floats, Columns, Floats]:
         if loc is not None:
             if X is not None:
                 raise ValueError(
@@ -66,9 +77,10 @@ class Regression:
                 )
             if np.ndim(loc):
                 check_same_rows(loc, y, ("loc", "y"))
-            return np.empty((self.n, 0)), [], real_column(np.atleast_1d(loc), "loc")
+            offset = real_column(np.atleast_1d(loc), "loc").copy()
+            return np.empty((self.n, 0)), Columns([], None, False), offset
         if X is None:
-            return np.ones((self.n, 1)), ["mu"], np.zeros(1)
+            return np.ones((self.n, 1)), Columns(["mu"], None, True, 0), np.zeros(1)
         check_same_rows(X, y)
         design, columns = design_matrix(X, intercept)
         if design.shape[1] > MAX_COLUMNS:
@@ -76,13 +88,12 @@ class Regression:
                 f"X has {design.shape[1]} columns, and this fit integrates over at most {MAX_COLUMNS}. "
                 "Use a PyMC model with the same prior."
             )
-        self.intercept = columns.intercept
-        return design, columns.names, np.zeros(1)
+        return design, columns, np.zeros(1)
 
     def _orthonormalise(self, design: Floats) -> tuple[Floats, Floats]:
         """An orthonormal basis, and the matrix that turns its coefficients into the design's."""
         mixing = np.eye(self.p)
-        if (constant := self.intercept) is not None:
+        if (constant := self.data.columns.intercept) is not None:
             # Centre the others, so that a column such as a timestamp keeps its digits.
             means = design.mean(0) * (np.arange(self.p) != constant)
             mixing[constant] -= means / design[0, constant]
@@ -105,6 +116,17 @@ class Regression:
         """The number of parameters that are integrated out."""
         return self.p + self.free_scale
 
+    @cached_property
+    def constant_coefficients(self) -> Floats | None:
+        """The coefficients that add 1 to every row: the intercept's, or a full set of dummies'."""
+        design, weights = self.data.design, self.basis.sum(0)
+        if (k := self.data.columns.intercept) is not None:
+            return np.eye(self.p)[k] / design[0, k]
+        if np.abs(self.basis @ weights - 1).max() > 1e-8:
+            return None
+        coefficients = self.to_coefficients @ weights
+        return np.where(np.abs(coefficients * design).max(0) > 1e-8, coefficients, 0)
+
     def refuse_ties(self, tied: Any, lowest_nu: float) -> None:
         """Refuse if so many rows can be fitted exactly that the posterior of the scale is improper."""
         count = int(np.sum(tied))
@@ -120,6 +142,17 @@ class Regression:
                 "Student-t posterior is improper. Model the rounding, or give scale."
             )
 
-    def largest_tie(self) -> Any:
-        """The rows that hold the commonest value of a sample with no predictors."""
-        return self.residual == (pd.Series(self.residual).mode()[0] if self.p else 0)
+    def check_for_heavy_tails(self, lowest_nu: float) -> None:
+        """Refuse data whose scale under heavy tails would be 0, or lost in rounding."""
+        centred = self.y - self.offset
+        deviations = np.abs(centred - np.median(centred))
+        if deviations.any() and deviations.max() > _WILDEST * np.median(deviations[deviations > 0]):
+            row = int(deviations.argmax())
+            raise ValueError(
+                f"y is {self.y[row]:g} in row {self.rows.tolist()[row]!r}, over {_WILDEST:g} times "
+                "further out than a typical value, so rounding would lose the other rows. If it "
+                "codes a missing value, drop it."
+            )
+        if not self.has_predictors:
+            commonest = pd.Series(self.residual).mode()[0] if self.p else 0
+            self.refuse_ties(self.residual == commonest, lowest_nu)

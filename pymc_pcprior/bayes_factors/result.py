@@ -1,182 +1,233 @@
-"""What a fit of a shape returns."""
+"""What the skew-normal, t and skew-t fits return."""
 
 from __future__ import annotations
 
-from decimal import Decimal
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from pymc_pcprior._arviz import as_chains, to_arviz
-from pymc_pcprior._distribution.family import Family
 from pymc_pcprior._distribution.frozen import FrozenDistribution
-from pymc_pcprior._inputs.limits import check_count, check_memory
+from pymc_pcprior._fit.axis import Prior
+from pymc_pcprior._fit.integral import Integral
+from pymc_pcprior._fit.marginal import MarginalPosterior
+from pymc_pcprior._fit.result import Fit
 from pymc_pcprior._pytensor.numpy_function import as_parameter
+from pymc_pcprior._typing import Floats
 from pymc_pcprior.bayes_factors import plots
 from pymc_pcprior.bayes_factors.draws import joint_draws
-from pymc_pcprior.bayes_factors.grid import ShapePrior
-from pymc_pcprior.bayes_factors.likelihood import ShapeLikelihood
-from pymc_pcprior.bayes_factors.posterior import ShapePosterior
+from pymc_pcprior.bayes_factors.parameters import Parameters
+from pymc_pcprior.bayes_factors.posterior import (
+    LOWEST_NU,
+    PC_PRIORS,
+    checked_prior,
+    integrate_shapes,
+)
 from pymc_pcprior.bayes_factors.regression import Regression
-from pymc_pcprior.priors.pc import FrozenPCPrior, PCPrior
+from pymc_pcprior.bayes_factors.verdict import factor_text, verdict
+from pymc_pcprior.priors.pc import FrozenPCPrior
+from pymc_pcprior.summaries.heavy_tails import PILES_UP, STEEP_FALL
 from pymc_pcprior.summaries.panel import new_axes
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-# Kass and Raftery's (1995) words, each with the Bayes factor at which it starts.
-_STRENGTHS = {150: "very strong", 20: "strong", 3: "positive", 0: "weak"}
+_MODELS = {"skew-normal": ("alpha",), "t": ("nu",), "skew-t": ("alpha", "nu")}
+#: For each shape: its base model and its departure, in words.
+_QUESTIONS = {"alpha": ("symmetry", "skewness"), "nu": ("normal tails", "heavy tails")}
 
 
-class ShapeFit:
-    """A comparison of the normal with an extension of it, and the extension's posterior.
+class ErrorsFit(Fit):
+    """A sample or a regression whose errors extend the normal.
 
     Attributes
     ----------
     log_bf01 : float
-        The log Bayes factor of the normal against the extension, under ``prior``.
+        The log Bayes factor of the normal against this model.
     error : float
         A bound on the numerical error of ``log_bf01``, at about 95% confidence.
-    shape : ShapePosterior
-        The marginal posterior of the shape, with ``ppf``, ``cdf``, ``pdf`` and ``interval``.
-    prior : object
-        The prior of the shape.
+    alpha, nu : MarginalPosterior
+        The marginal posterior of each of these that the model has.
+    priors : dict
+        Their priors.
     """
 
-    family: type[PCPrior]
+    alpha: MarginalPosterior
+    nu: MarginalPosterior
 
     def __init__(
-        self, data: Regression, prior: ShapePrior | None, likelihood: ShapeLikelihood | None = None
+        self, regression: Regression, priors: dict[str, Any], earlier: Integral | None = None
     ) -> None:
-        if prior is not None and not hasattr(prior, "logpdf"):
-            raise TypeError(f"prior needs a logpdf method, as {self.family.__name__}.frozen() has.")
-        expected = self.family.family.parameter
-        if isinstance(prior, FrozenDistribution) and prior.family.parameter not in (
-            expected,
-            Family.parameter,
-        ):
-            raise ValueError(
-                f"{prior} is a prior for {prior.family.parameter}, but this fit needs one for {expected}."
-            )
-        self._data, self._default_prior = data, prior is None
-        self.prior = self.family.frozen() if prior is None else prior
-        # A copy, so that the nodes that this prior adds leave other results as they were.
-        self._likelihood = self._likelihood_for(self.prior, likelihood).copy()
-        self.shape = ShapePosterior(self._likelihood, self.prior)
-        self.log_bf01, self.error = -float(self.shape.log_bf10), float(self.shape.error)
-
-    def _likelihood_for(self, prior: ShapePrior, known: ShapeLikelihood | None) -> ShapeLikelihood:
-        raise NotImplementedError
-
-    def _error_density(self, z: Any, shape: Any) -> Any:
-        raise NotImplementedError
-
-    def _more_lines(self) -> list[str]:
-        raise NotImplementedError
+        self.priors = {name: checked_prior(name, prior) for name, prior in priors.items()}
+        self._regression = regression
+        self._integral = integrate_shapes(regression, self.priors, earlier)
+        self.log_bf01, self.error = -self._integral.log_evidence, self._integral.error
+        for k, name in enumerate(self.priors):
+            setattr(self, name, self._integral.marginal(k))
+        self._name = next(name for name, shapes in _MODELS.items() if shapes == tuple(priors))
+        self._parameters = Parameters(regression, list(priors))
+        title = f"Fit with {self._name} errors: {regression}"
+        super().__init__(title, regression.data, self._parameters.variables)
 
     @property
     def bf01(self) -> float:
-        """The Bayes factor of the normal against the extension. Below 1 it favours the extension."""
+        """The Bayes factor of the normal against this model. Below 1 it favours this model."""
         with np.errstate(over="ignore"):
             return float(np.exp(self.log_bf01))
 
-    def with_prior(self, prior: ShapePrior) -> Self:
-        """The result under another prior of the shape. The likelihood is reused."""
-        return type(self)(self._data, prior, self._likelihood)
+    @cached_property
+    def log_bayes_factors(self) -> pd.Series:
+        """The log Bayes factors of the normal, skew-normal, t and skew-t, each against the normal.
 
-    def sample(self, draws: int = 4000, random_seed: Any = None) -> Any:
-        """Independent posterior draws, as an ArviZ object.
-
-        It holds the shape, ``sigma``, and ``mu`` or the coefficients ``beta``. They are the scale
-        and location, which for a skew-normal differ from the standard deviation and the mean.
+        A shape that this model lacks has its default prior in the others.
         """
-        data = self._data
-        check_memory(4 * check_count(draws) * (data.p + 2), "draws")
-        shape, beta, sigma = joint_draws(
-            self._likelihood, self.shape, draws, np.random.default_rng(random_seed)
+        factors = {"normal": 0.0}
+        for name, shapes in _MODELS.items():
+            priors = {shape: checked_prior(shape, self.priors.get(shape)) for shape in shapes}
+            own = name == self._name
+            factors[name] = (
+                -self.log_bf01 if own else integrate_shapes(self._regression, priors).log_evidence
+            )
+        return pd.Series(factors, name="log Bayes factor")
+
+    @property
+    def log_bf_skewness(self) -> float:
+        """The log Bayes factor for skewness, with normal and heavy tails equally likely beforehand."""
+        normal, skew_normal, t, skew_t = self.log_bayes_factors
+        return float(np.logaddexp(skew_normal, skew_t) - np.logaddexp(normal, t))
+
+    @property
+    def log_bf_heavy_tails(self) -> float:
+        """The log Bayes factor for heavy tails, with symmetry and skewness equally likely beforehand."""
+        normal, skew_normal, t, skew_t = self.log_bayes_factors
+        return float(np.logaddexp(t, skew_t) - np.logaddexp(normal, skew_normal))
+
+    def _draw(self, count: int, random_seed: Any, *, exact: bool = True) -> dict[str, Floats]:
+        rng = np.random.default_rng(random_seed)
+        return self._parameters.named(*joint_draws(self._integral, count, rng, exact=exact))
+
+    @cached_property
+    def _summary_draws(self) -> dict[str, Floats]:
+        return self._draw(4000, 0, exact=False)
+
+    def _describe(self, name: str, levels: Floats, count: int) -> Floats:
+        if name in self.priors:
+            return np.r_[np.nan, np.nan, getattr(self, name).ppf(levels)][:, None]
+        return super()._describe(name, levels, count)
+
+    def _plot(self, ax: Any, prob: float, max_rows: int) -> Any:
+        axes = new_axes(1 + len(self.priors), ax)
+        draws = joint_draws(self._integral, 400, np.random.default_rng(0), exact=False)
+        model: Any = self._integral.grid.model
+        plots.draw_fit(axes[0], model, prob, *draws)
+        for panel, name in zip(axes[1:], self.priors, strict=True):
+            plots.draw_shape(panel, PC_PRIORS[name].family(), getattr(self, name))
+        return axes
+
+    def _header(self) -> list[str]:
+        priors = ", ".join(
+            f"{name} ~ {prior if isinstance(prior, FrozenDistribution) else 'the given prior'}"
+            for name, prior in self.priors.items()
         )
-        posterior = {self._likelihood.errors.parameter: shape}
-        if data.p:
-            posterior |= {"beta": beta} if data.has_predictors else {"mu": beta[:, 0]}
-        if data.free_scale:
-            posterior["sigma"] = sigma
-        groups = {
-            "posterior": {name: as_chains(x) for name, x in posterior.items()},
-            "observed_data": {"y": data.y},
-        }
-        return to_arviz(groups, {"coefficient": data.names}, {"beta": ["coefficient"]})
+        return [self._title, f"Prior: {priors}", *self._verdicts()]
+
+    def _verdicts(self) -> list[str]:
+        """One answer to each question that the model asks, allowing for the other departure."""
+        try:
+            evidence = {"alpha": self.log_bf_skewness, "nu": self.log_bf_heavy_tails}
+        except ValueError as error:
+            return [f"No verdict, as the other models cannot be fitted for comparison. {error}"]
+        lines = []
+        for name, allowing in [("alpha", "Whatever the tails"), ("nu", "Whatever the skewness")]:
+            if name in self.priors:
+                lines.append(f"{allowing}: {verdict(-evidence[name], *_QUESTIONS[name])}")
+            elif evidence[name] > np.log(3):
+                lines.append(
+                    f"This model lacks the {_QUESTIONS[name][1]} that the data show (Bayes factor "
+                    f"{factor_text(evidence[name])}): use fit_skew_t."
+                )
+        return sorted(lines, key=lambda line: not line.startswith("Whatever"))
+
+    def _footer(self) -> list[str]:
+        lines = []
+        for name in self.priors:
+            posterior = getattr(self, name)
+            sign = f"; P(alpha > 0) = {posterior.sf(0):.3f}" if name == "alpha" else ""
+            lines.append(f"{name} has no mean; its median is {posterior.median():.3g}{sign}.")
+        if "nu" in self.priors:
+            lines += self._remarks_on_nu()
+        return lines
+
+    def _remarks_on_nu(self) -> list[str]:
+        if self.nu.cdf(2) > 0:
+            return [f"The prior is cut off below nu = {LOWEST_NU}."]
+        axes, step = self._integral.grid.axes, 0.02
+        others = [axis.coordinate(getattr(self, axis.name).median()) for axis in axes[:-1]]
+        points = np.array([[*others, axes[-1].coordinate(nu)] for nu in (2, 2 + step)])
+        [slope] = np.diff(self._integral.log_likelihood(points)) / step
+        return [f"nu {PILES_UP}."] if slope < STEEP_FALL else []
+
+
+class ShapeFit(ErrorsFit):
+    """The result of :func:`fit_skew_normal` or :func:`fit_student_t`.
+
+    Attributes
+    ----------
+    shape : MarginalPosterior
+        The marginal posterior of the model's one shape, which is also ``alpha`` or ``nu``.
+    prior : object
+        Its prior.
+    """
+
+    def __init__(
+        self, regression: Regression, priors: dict[str, Any], earlier: Integral | None = None
+    ) -> None:
+        super().__init__(regression, priors, earlier)
+        [(self._parameter, self.prior)] = self.priors.items()
+        self.shape: MarginalPosterior = getattr(self, self._parameter)
+
+    def with_prior(self, prior: Prior) -> Self:
+        """The result under another prior of the shape. The likelihood is reused."""
+        return type(self)(self._regression, {self._parameter: prior}, self._integral)
 
     def sensitivity(self, thetas: ArrayLike | None = None) -> pd.Series:
-        """The log Bayes factor ``log_bf01`` under the PC prior of each rate."""
-        own = self._own_pc_prior()
+        """The log Bayes factor ``log_bf01`` under the PC prior of each rate in ``thetas``."""
+        default = PC_PRIORS[self._parameter].frozen()
+        family = (self.prior if isinstance(self.prior, FrozenPCPrior) else default).family
         if thetas is None:
-            thetas = self.family.frozen().theta * np.geomspace(0.05, 100, 34)
+            thetas = default.theta * np.geomspace(0.05, 100, 34)
         thetas = np.ravel(thetas).astype(float)
         fit, values = self, []
         for theta in as_parameter("theta", thetas, lower=0):
             # Each fit hands its refinements on to the next.
-            fit = fit.with_prior(FrozenPCPrior(own.family, {"theta": theta}))
+            fit = fit.with_prior(FrozenPCPrior(family, {"theta": theta}))
             values.append(fit.log_bf01)
         return pd.Series(values, pd.Index(thetas, name="theta"), name="log_bf01")
 
-    def _own_pc_prior(self) -> FrozenPCPrior:
-        if isinstance(self.prior, FrozenPCPrior):
-            return self.prior
-        return self.family.frozen()
-
-    def plot(self, ax: Any = None) -> Any:
-        """Draw the data with both fits, and the shape's prior and posterior. Returns two axes."""
-        draws = joint_draws(self._likelihood, self.shape, 400, np.random.default_rng(0))
-        axes = new_axes(2, ax)
-        plots.draw_fit(
-            axes[0], self._data, self._likelihood.errors.name, self._error_density, *draws
-        )
-        plots.draw_shape(axes[1], self.family.family(), self.shape)
-        return axes
-
     def plot_sensitivity(self, thetas: ArrayLike | None = None, ax: Axes | None = None) -> Axes:
         """Draw the Bayes factor as a curve over the rate ``theta`` of the PC prior."""
-        marked = (
-            (self.prior.theta, self.log_bf01) if isinstance(self.prior, FrozenPCPrior) else None
-        )
-        return plots.draw_sensitivity(
-            ax, self.sensitivity(thetas), self._likelihood.errors.name, marked
-        )
+        own = (self.prior.theta, self.log_bf01) if isinstance(self.prior, FrozenPCPrior) else None
+        return plots.draw_sensitivity(ax, self.sensitivity(thetas), self._name, own)
 
-    def _verdict(self) -> str:
-        size = abs(self.log_bf01)
-        strength = next(
-            word for start, word in _STRENGTHS.items() if np.exp(min(size, 10)) >= start
-        )
-        favoured = "normal" if self.log_bf01 > 0 else self._likelihood.errors.name
-        factor = (
-            f"{np.exp(size):.3g}"
-            if size < 6
-            else f"{Decimal(size).exp():.3g}"
-            if size < 1e6
-            else f"exp({size:.6g})"
-        )
-        return (
-            f"{strength} evidence for the {favoured}: Bayes factor {factor} "
-            f"(log BF01 = {self.log_bf01:.3f} +/- {max(self.error, 1e-4):.1g})"
-        )
+    def _header(self) -> list[str]:
+        alone = f"log BF01 = {self.log_bf01:.3f} +/- {max(self.error, 1e-4):.1g}"
+        return [*super()._header(), f"The normal against this model alone: {alone}"]
 
-    def __repr__(self) -> str:
-        data, errors = self._data, self._likelihood.errors
-        location = "coefficients" if data.has_predictors else "location"
-        unknown = " and ".join([location] * bool(data.p) + ["scale"] * data.free_scale)
-        prior = (
-            repr(self.prior) if isinstance(self.prior, FrozenDistribution) else "the given prior"
-        )
-        low, high = self.shape.interval(0.95)
-        lines = [
-            f"Normal against {errors.name}: n = {data.n}, "
-            + (f"{unknown} integrated out" if unknown else "location and scale known"),
-            f"Under {prior}:",
-            f"  {self._verdict()}",
-            f"  {errors.parameter}: median {self.shape.median():.3g}, 95% interval ({low:.3g}, {high:.3g})",
-        ]
-        first, *rest = self._more_lines() or [""]
-        return "\n".join([*lines, f"  {first}", *rest]).rstrip()
+
+class SkewTFit(ErrorsFit):
+    """The result of :func:`fit_skew_t`."""
+
+    def with_prior(self, alpha_prior: Prior | None = None, nu_prior: Prior | None = None) -> Self:
+        """The result with either prior replaced. The likelihood is reused."""
+        given = {"alpha": alpha_prior, "nu": nu_prior}
+        priors = {name: given[name] or prior for name, prior in self.priors.items()}
+        return type(self)(self._regression, priors, self._integral)
+
+    def _header(self) -> list[str]:
+        lines = super()._header()
+        if "log_bayes_factors" in vars(self):
+            factors = (f"{name} {value:.2f}" for name, value in self.log_bayes_factors[1:].items())
+            lines.append(f"Log Bayes factors against the normal: {', '.join(factors)}")
+        return lines

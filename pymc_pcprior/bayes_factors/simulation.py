@@ -11,11 +11,11 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
+from pymc_pcprior._fit.axis import Prior
 from pymc_pcprior._inputs.limits import check_count
 from pymc_pcprior._progress import progress_bar
 from pymc_pcprior._typing import Floats
 from pymc_pcprior.bayes_factors.fits import fit_skew_normal
-from pymc_pcprior.bayes_factors.grid import ShapePrior
 from pymc_pcprior.priors.jeffreys import JeffreysSkewShape
 from pymc_pcprior.priors.skew_shape import PCSkewShape
 from pymc_pcprior.summaries.panel import new_axes
@@ -91,8 +91,8 @@ def _listed(values: Any) -> list[Any]:
     return list(values) if np.iterable(values) else [values]
 
 
-def _named(priors: Mapping[str, Any] | Iterable[Any] | None) -> dict[str, ShapePrior]:
-    def frozen(prior: Any) -> ShapePrior:
+def _named(priors: Mapping[str, Any] | Iterable[Any] | None) -> dict[str, Prior]:
+    def frozen(prior: Any) -> Prior:
         return PCSkewShape.frozen(theta=prior) if isinstance(prior, Real) else prior
 
     if isinstance(priors, Mapping):
@@ -110,7 +110,7 @@ def _named(priors: Mapping[str, Any] | Iterable[Any] | None) -> dict[str, ShapeP
 
 
 def _run_batch(
-    batch: Any, rng: np.random.Generator, *, priors: list[ShapePrior], known: bool, prob: float
+    batch: Any, rng: np.random.Generator, *, priors: list[Prior], known: bool, prob: float
 ) -> Floats:
     (shape, size), count = batch
     given: dict[str, Any] = {"loc": 0, "scale": 1} if known else {}

@@ -8,7 +8,6 @@ import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
 from pymc_pcprior._distribution.distribution import Resolved, constructors
-from pymc_pcprior._typing import Floats
 from pymc_pcprior.priors.distance import Distance
 from pymc_pcprior.priors.pc import FrozenPCPrior, PCFamily, PCPrior
 from pymc_pcprior.priors.student_kld import student_distance
@@ -29,11 +28,6 @@ class PCStudentDFFamily(PCFamily):
     def start(self, theta: TensorVariable) -> TensorVariable:
         # Near the median, with no solver to compile.
         return pt.minimum(2 + 2 * theta, self.sampling_cap / 2)
-
-    def remark(self, draws: Floats) -> str:
-        if np.mean(draws < 2.5) < 0.25:
-            return ""
-        return "piles up at 2: the data want heavier tails than this prior allows"
 
 
 class PCStudentDF(PCPrior):
