@@ -101,7 +101,7 @@ _LAZY = {
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("dims", "probit"):
+    if name in ("dims", "effects", "probit"):
         return importlib.import_module(f"{__name__}.{name}")
     if name in _LAZY:
         return getattr(importlib.import_module(f"{__name__}.{_LAZY[name]}"), name)
