@@ -2,7 +2,12 @@
 
 project = "pymc-pcprior"
 copyright = "2027, the pymc-pcprior developers"
-extensions = ["myst_nb", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
+extensions = [
+    "matplotlib.sphinxext.plot_directive",
+    "myst_nb",
+    "sphinx.ext.autodoc",
+    "sphinx.ext.napoleon",
+]
 exclude_patterns = ["_build", "jupyter_execute"]
 html_theme = "furo"
 html_title = project
@@ -16,3 +21,8 @@ nb_output_stderr = "remove"
 autodoc_typehints = "none"
 autodoc_member_order = "bysource"
 napoleon_use_ivar = True
+plot_formats = [("png", 90)]
+plot_html_show_formats = False
+plot_html_show_source_link = False
+plot_rcparams = {"figure.figsize": (5.5, 3.2), "figure.constrained_layout.use": True}
+plot_apply_rcparams = True

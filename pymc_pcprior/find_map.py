@@ -11,7 +11,7 @@ from pytensor.graph import Variable, ancestors
 from scipy import optimize
 
 from pymc_pcprior._inputs.model import as_model
-from pymc_pcprior._pytensor.flat_model import Density, FlatModel
+from pymc_pcprior._pytensor.flat_model import Density, FlatModel, uncompiled
 from pymc_pcprior._typing import Floats
 from pymc_pcprior.summaries.variables import find_priors
 
@@ -173,6 +173,7 @@ def find_MAP(
     -------
     dict
         What ``pm.find_MAP`` returns for these arguments: by default, each variable's value.
+        A ``pymc.dims`` model always gets that dictionary.
 
     Examples
     --------
@@ -192,6 +193,11 @@ def find_MAP(
         flat = FlatModel(model, point)
         search = ModeSearch(flat, flat.density(jacobian=False), moving)
         best = search.modes()[0]
+        if any(hasattr(rv, "dims") for rv in model.free_RVs):
+            # PyMC cannot start a `pymc.dims` model from given values.
+            reported = model.unobserved_value_vars
+            values = uncompiled([flat.vector], flat.of_vector(reported))(best.vector)
+            return {variable.name: value for variable, value in zip(reported, values, strict=True)}
         start = flat.natural(best.vector)
         if not {"method", "bounds", "vars"} & kwargs.keys():
             # At a kink the line search would fail, and report that.
@@ -200,7 +206,7 @@ def find_MAP(
             kwargs["bounds"] = [(x, x) if pin else (None, None) for x, pin in pairs]
     if pm.__version__.startswith("5."):
         return pm.find_MAP(start, model=model, **kwargs)
-    return pm.find_MAP(initvals=start, model=model, **kwargs)
+    return pm.find_MAP(initvals=start, model=model, **{"jitter": False} | kwargs)
 
 
 def _moving(model: pm.Model, chosen: Sequence[Variable] | None) -> list[str]:

@@ -58,3 +58,15 @@ def test_opposite_sides_truncation_and_held_variables():
     assert mode["a"] > 0
     assert mode["a"] * mode["b"] == pytest.approx(-0.3, abs=0.002)
     assert mode["held"] == pytest.approx(0.2)
+
+
+@pytest.mark.filterwarnings("ignore:.*experimental")
+def test_a_dims_model():
+    import pymc.dims as pmd
+
+    from pymc_pcprior import dims
+
+    with pm.Model(coords={"k": [0, 1]}), pytensor.config.change_flags(mode=PYTHON):
+        rho = dims.PCCorrelation("rho", dims="k")
+        pmd.Normal("y", rho**3, 0.001, observed=pmd.as_xtensor([0.216, -0.125], dims=("k",)))
+        assert pcp.find_MAP()["rho"] == pytest.approx([0.6, -0.5], abs=0.001)

@@ -8,9 +8,10 @@ import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 from numpy.typing import NDArray
+from pymc.distributions.distribution import support_point
 from pymc.pytensorf import rewrite_pregrad
 from pytensor.compile.mode import Mode
-from pytensor.graph import Variable, clone_replace
+from pytensor.graph import Variable, clone_replace, rewrite_graph
 from pytensor.tensor import TensorVariable
 
 from pymc_pcprior._typing import Floats
@@ -91,6 +92,18 @@ class FlatModel:
         rv = self.model[name]
         transform = self.model.rvs_to_transforms[rv]
         return as_plain_tensor(rv if transform is None else transform.forward(rv, *rv.owner.inputs))
+
+    def centre(self, name: str) -> TensorVariable:
+        """A free variable's typical value on the sampler's scale, given its parents' values."""
+        rv = self.model[name]
+        inputs = self.model.replace_rvs_by_values(rv.owner.inputs)
+        given = as_plain_tensor(rv.owner.clone_with_new_inputs(inputs).outputs[rv.index])
+        if hasattr(rv, "dims"):  # These have a support point only once they are plain.
+            given = rewrite_graph(clone_replace(given), include=("lower_xtensor",))
+        centre, transform = support_point(given), self.model.rvs_to_transforms[rv]
+        if transform is None:
+            return centre
+        return as_plain_tensor(transform.forward(rv.type.filter_variable(centre), *inputs))
 
     def transform(self, name: str, values: NDArray[Any]) -> Floats:
         """Rows of values of a variable on the sampler's scale, with the others at their start."""

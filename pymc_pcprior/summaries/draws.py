@@ -1,5 +1,6 @@
 """Posterior draws beside the PyMC or Bambi model that they came from."""
 
+import copy
 import sys
 from collections.abc import Sequence
 from typing import Any
@@ -53,6 +54,12 @@ class Draws:
         values = variable.transpose("chain", "draw", *ordered, ...).values
         return values.reshape(self.count, *values.shape[2:])
 
+    def replaced(self, values: dict[str, NDArray[Any]], chains: int) -> "Draws":
+        """Other draws of the same model."""
+        other = copy.copy(self)
+        other.values, other.chains, other.count = values, chains, len(next(iter(values.values())))
+        return other
+
     def parents(self, graphs: Sequence[Variable]) -> list[Variable]:
         """The free variables that graphs depend on directly."""
         reached = set(ancestors(graphs, blockers=self.model.basic_RVs))
@@ -85,6 +92,10 @@ class Draws:
         index = np.unravel_index(position, shape)
         graphs = [*prior.params, *prior.bounds]
         return self.evaluate([pm.math.broadcast_to(graph, shape)[index] for graph in graphs])
+
+    def ranks(self, name: str) -> NDArray[Any]:
+        """The ranks of a scalar's draws, which have moments, with axes (1, chain, draw)."""
+        return self.values[name].ravel().argsort().argsort().reshape(1, self.chains, -1) * 1.0
 
     def thinned(self, count: int) -> NDArray[np.int_]:
         """About this many rows, evenly spread, and as many from each chain."""

@@ -43,9 +43,9 @@ def _slopes_from_likelihood(draws: Draws, name: str, positions: NDArray[np.int_]
     terms = conditional_logp(values | observed)
     del terms[values[model[name]]]
     potentials = clone_replace(model.potentials, values | observed)
-    total = sum(as_plain_tensor(term).sum() for term in [*terms.values(), *potentials])
     if not (terms or potentials):
         return np.zeros(positions.size)
+    total = sum(as_plain_tensor(term).sum() for term in [*terms.values(), *potentials])
     log_likelihood = uncompiled(list(values.values()), total)
 
     def at(row: int, position: int, nu: float) -> float:

@@ -18,7 +18,8 @@ from pymc_pcprior._typing import Floats
 class ModelPrior(NamedTuple):
     """A variable's family, with parameters and truncation bounds that broadcast to its shape."""
 
-    family: Family
+    #: A PC family, or Jeffreys' prior for the shape.
+    family: Any
     params: list[Variable]
     bounds: list[Variable]
 
@@ -32,13 +33,13 @@ class ModelPrior(NamedTuple):
         """The untruncated prior at these values of its parameters."""
         return FrozenDistribution(self.family, {str(i): param for i, param in enumerate(params)})
 
-    def cdf(self, x: Any, setting: Sequence[Floats]) -> Floats:
+    def cdf(self, x: Any, setting: Sequence[Any]) -> Floats:
         """The truncated prior's CDF, where ``setting`` holds the parameters and then the bounds."""
         *params, lower, upper = setting
         cdf = self.frozen(*params).cdf
         return np.clip((cdf(x) - cdf(lower)) / (cdf(upper) - cdf(lower)), 0, 1)
 
-    def ppf(self, q: Any, setting: Sequence[Floats]) -> Floats:
+    def ppf(self, q: Any, setting: Sequence[Any]) -> Floats:
         """The inverse of :meth:`cdf`."""
         *params, lower, upper = setting
         prior = self.frozen(*params)

@@ -1,0 +1,212 @@
+"""A sampled model, and the base model that it holds at one value of one parameter."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from pytensor.graph import graph_replace
+from pytensor.tensor import TensorVariable
+from scipy.special import logsumexp, ndtr
+
+from pymc_pcprior._pytensor.flat_model import FlatModel, as_plain_tensor, uncompiled
+from pymc_pcprior._typing import Floats
+from pymc_pcprior.summaries.draws import Draws
+
+#: A base value at an end of the support is a limit. It is taken at this share of a typical distance.
+_NEAR = 1e-5
+#: Two more points, this many times further out, show whether the limit exists and has been reached.
+_LADDER = np.array([1.0, 10.0, 100.0])
+
+
+class NoBayesFactorError(ValueError):
+    """The Bayes factor is undefined, or out of the draws' reach."""
+
+
+class NestedModels:
+    """Both models' log-densities, as functions of the vector of all free variables.
+
+    Effects that shrink to a point in the base model, as centred group effects do, are replaced by
+    their deviations from that point over the distance. Both models then have a density for them.
+    """
+
+    def __init__(self, draws: Draws, name: str) -> None:
+        self.name, self.draws, self.prior = name, draws, draws.priors[name]
+        self.flat = flat = FlatModel(model := draws.model)
+        #: The place of the parameter in the vector.
+        self.index = flat.slices[name].start
+        transformed = [flat.transformed(other).ravel() for other in flat.slices]
+        #: The posterior draws, one to a row.
+        self.points = np.hstack(draws.evaluate(transformed)).astype(float)
+        setting = [np.median(x) for x in draws.setting(name)]
+        self._ladder = self._near_base(draws.values[name], setting)
+        self._nodes = self._quadrature_nodes(setting)
+
+        sources = [*model.free_RVs, *model.observed_RVs, *model.potentials]
+        terms = [as_plain_tensor(term).sum() for term in model.logp(sources, sum=False)]
+        self._terms = dict(zip((source.name for source in sources), terms, strict=True))
+        self._vector = flat.vector
+        self._log_jacobians: dict[str, TensorVariable] = {}
+        #: The centred effects, which the vector holds in standardised form.
+        self.centred = self._terms_without_limit()
+        if self.centred:
+            self._standardise(self.centred)
+        terms_by_name = self._graphs()
+        own = terms_by_name.pop(name)
+        self._rest = sum(terms_by_name.values(), pt.constant(0.0, dtype="float64"))
+        self._whole = self._rest + own
+        self._evaluate = pm.compile([flat.vector], [self._rest, self._whole], trust_input=True)
+
+    def _on_sampler_scale(self, values: Floats) -> Floats:
+        shape = self.flat.shapes[self.name]
+        with np.errstate(all="ignore"):
+            return self.flat.transform(self.name, np.reshape(values, (-1, *shape))).ravel()
+
+    def _near_base(self, values: Floats, setting: list[float]) -> Floats:
+        """The base value or a point very near it, and two more behind that."""
+        family, (theta, lower, upper) = self.prior.family, setting
+        if not lower <= family.base <= upper:
+            raise NoBayesFactorError(
+                f"The prior of {self.name!r} is truncated short of its base value {family.base:g}, "
+                "so this model does not contain the base model."
+            )
+        if self.prior.is_two_sided and lower < family.base < upper:
+            return self._on_sampler_scale(np.full(_LADDER.size, family.base))
+        distance = partial(family.evaluate, "distance_anywhere")
+        if np.isfinite(family.sampling_cap):
+            nearest = distance(family.sampling_cap / 2)
+        else:
+            nearest = _NEAR * min(np.median(distance(values)), 1 / theta)
+        level = 0.5 if not self.prior.is_two_sided else 0.75 if lower == family.base else 0.25
+        # At these rates, the median distance is the one asked for.
+        return self._on_sampler_scale(self.prior.frozen(np.log(2) / (nearest * _LADDER)).ppf(level))
+
+    def _quadrature_nodes(self, setting: list[float]) -> Floats:
+        """Values of the parameter that resolve both its prior and its posterior."""
+        own = self.points[:, self.index]
+        posterior = own.mean() + own.std() * np.sinh(np.linspace(-3, 3, 61))
+        prior = self._on_sampler_scale(self.prior.ppf(ndtr(np.linspace(-4, 4, 51)), setting))
+        return np.union1d(posterior, prior[np.isfinite(prior)])
+
+    def _graphs(self) -> dict[str, TensorVariable]:
+        """Each variable's term of the log-density, as a graph of the vector."""
+        terms = self.flat.of_vector(list(self._terms.values()), self._vector)
+        return {
+            name: term + self._log_jacobians.get(name, 0)
+            for name, term in zip(self._terms, terms, strict=True)
+        }
+
+    def _terms_without_limit(self) -> list[str]:
+        """The variables whose log-density runs off as the parameter nears its base value."""
+        graphs = self._graphs()
+        del graphs[self.name]
+        if np.isfinite(self.prior.family.sampling_cap):
+            # The t and the negative binomial have limits, which wild data only put further off.
+            graphs = {name: graphs[name] for name in graphs if name in self.flat.slices}
+        if not graphs:
+            return []
+        function = uncompiled([self.flat.vector], list(graphs.values()))
+        some = self.points[:: len(self.points) // 5]
+        with np.errstate(all="ignore"):
+            heights = np.array([[function(x) for x in self._at(some, t)] for t in self._ladder])
+            near, far = np.abs(np.diff(heights, axis=0))
+        settles = (near < 0.01) | (near < far / 2)
+        return [name for name, fine in zip(graphs, settles.any(0), strict=True) if not fine]
+
+    def _standardise(self, names: list[str]) -> None:
+        """Change to coordinates in which these variables keep their spread in the base model."""
+        flat, model, base = self.flat, self.flat.model, self.prior.family.base
+        if data := [name for name in names if name not in flat.slices]:
+            raise NoBayesFactorError(
+                f"The Bayes factor is undefined: at {self.name} = {base:g}, {data[0]!r} has no "
+                "density. A parameter such as the sd of the observations has no simpler model."
+            )
+        [own] = flat.of_vector(model.replace_rvs_by_values([model[self.name]]))
+        centres = flat.of_vector([flat.centre(name) for name in names])
+        scale = self.prior.family.distance_anywhere(as_plain_tensor(own).sum().astype("float64"))
+        standardised = flat.vector
+        for name, centre in zip(names, centres, strict=True):
+            where, centre = flat.slices[name], centre.ravel()
+            self._vector = self._vector[where].set(centre + scale * flat.vector[where])
+            standardised = standardised[where].set((flat.vector[where] - centre) / scale)
+            self._log_jacobians[name] = (where.stop - where.start) * pt.log(scale)
+        self.points = np.array(list(map(uncompiled([flat.vector], standardised), self.points)))
+        if left := self._terms_without_limit():
+            raise NoBayesFactorError(
+                f"At {self.name} = {base:g}, {left[0]!r} has no density. Write it in non-centred "
+                "form, as a function of variables whose priors do not involve this parameter."
+            )
+
+    def _at(self, points: Floats, value: float) -> Floats:
+        moved = points.copy()
+        moved[:, self.index] = value
+        return moved
+
+    def _heights(self, points: Floats) -> Floats:
+        """Two rows: the log-density without the parameter's own prior, and with it."""
+        with np.errstate(all="ignore"):
+            heights = np.array([self._evaluate(x) for x in np.ascontiguousarray(points)]).T
+        return np.where(np.isfinite(heights), heights, -np.inf)
+
+    def log_full(self, points: Floats) -> Floats:
+        """The joint log-density of the data and all variables."""
+        return self._heights(points)[1]
+
+    def log_base(self, points: Floats) -> Floats:
+        """The same in the base model, whatever the points hold for the parameter."""
+        return self._heights(self._at(points, self._ladder[0]))[0]
+
+    def log_ratios(self, points: Floats) -> Floats:
+        """The log Bayes factor given the other variables, by a rule and by half of its nodes."""
+        heights = np.array([self.log_full(self._at(points, node)) for node in self._nodes])
+        integrals = [
+            logsumexp(heights[::step], axis=0, b=np.gradient(self._nodes[::step])[:, None])
+            for step in (1, 2)
+        ]
+        return self.log_base(points) - np.array(integrals)
+
+    def limit_error(self, points: Floats, log_weights: Any = 0.0) -> float:
+        """How far the base model's log evidence may be from its limit, given draws from it."""
+        near = self.log_base(points)
+        usable = np.isfinite(near)
+        log_weights = np.broadcast_to(log_weights, near.shape)[usable]
+        change = self._heights(self._at(points[usable], self._ladder[1]))[0] - near[usable]
+        return abs(logsumexp(log_weights + change) - logsumexp(log_weights)) / (_LADDER[1] - 1)
+
+    def sample_base(self, starts: Floats, **options: Any) -> Floats:
+        """Run NUTS on the base model, a chain from each start. Returns (chain, draw, vector)."""
+        free = np.arange(self.flat.start.size) != self.index
+        return self._sample(self._rest, free, self._at(starts, self._ladder[0]), options)
+
+    def resample(self, starts: Floats, **options: Any) -> Floats:
+        """Replace the draws by new ones, which NUTS finds in these coordinates."""
+        flat, model = self.flat, self.flat.model
+        chains = self._sample(self._whole, np.ones(flat.start.size, dtype=bool), starts, options)
+        self.points = np.concatenate(chains)
+        natural = flat.of_vector(model.replace_rvs_by_values(model.free_RVs), self._vector)
+        columns = zip(*map(uncompiled([flat.vector], natural), self.points), strict=True)
+        values = dict(zip(flat.slices, map(np.array, columns), strict=True))
+        self.draws = self.draws.replaced(values, len(chains))
+        return chains
+
+    def _sample(self, density: TensorVariable, free: Any, starts: Floats, options: Any) -> Floats:
+        centre, spread = np.where(free, starts.mean(0), starts[0]), self.points.std(0)[free]
+        with pm.Model(model=None):
+            offsets = pm.Flat("offsets", shape=spread.shape)
+            vector = pt.as_tensor(centre)[np.flatnonzero(free)].inc(spread * offsets)
+            pm.Potential("density", graph_replace(density, {self.flat.vector: vector}))
+            initvals = [{"offsets": row} for row in (starts - centre)[:, free] / spread]
+            drawn = pm.sample(initvals=initvals, **options).posterior["offsets"]
+        chains = np.tile(centre, (*drawn.shape[:2], 1))
+        chains[..., free] += spread * drawn.values
+        return chains
+
+    def hyperparameters(self) -> list[int]:
+        """The places of the bounded scalars, on which the spread of the others tends to depend."""
+        model = self.flat.model
+        return [
+            where.start
+            for name, where in self.flat.slices.items()
+            if where.stop == where.start + 1 and model.rvs_to_transforms[model[name]] is not None
+        ]

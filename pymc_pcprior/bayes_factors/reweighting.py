@@ -1,0 +1,60 @@
+"""The posterior of a parameter under other rates of its PC prior, from the same draws."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import softmax
+
+from pymc_pcprior._diagnostics import pareto_k, r_hat_and_ess
+from pymc_pcprior._typing import Floats
+from pymc_pcprior.bayes_factors.bridge_sampling import Estimate, log_mean
+from pymc_pcprior.summaries.draws import Draws
+
+#: Fewer effective draws than this cannot give the ends of an interval.
+_MIN_ESS = 100
+#: The share of the posterior that may lie nearer the base model than every draw.
+_MAX_UNSEEN = 0.02
+
+
+class Reweighted(NamedTuple):
+    """The draws of a parameter, weighted for another rate."""
+
+    weights: Floats
+    #: The log evidence under that rate, less the log evidence of the sampled model.
+    gain: Estimate
+    ess: float
+    reliable: bool
+
+
+class Reweighting:
+    """Importance weights that carry the draws from one rate to another."""
+
+    def __init__(self, draws: Draws, name: str) -> None:
+        self.prior, self.chains = draws.priors[name], draws.chains
+        self.values = draws.values[name].ravel().astype(float)
+        self.theta, *self.bounds = draws.setting(name)
+        self.log_sampled = self._log_prior(self.theta)
+        distances = self.prior.family.evaluate("distance_anywhere", self.values)
+        self.nearest = self.values[np.argmin(distances)]
+        self.ess = min(r_hat_and_ess(draws.ranks(name))[1], draws.count)
+
+    def _log_prior(self, theta: Floats) -> Floats:
+        prior, (lower, upper) = self.prior.frozen(theta), self.bounds
+        return prior.logpdf(self.values) - np.log(prior.cdf(upper) - prior.cdf(lower))
+
+    def at(self, theta: float, log_bf01: float) -> Reweighted:
+        """The weights for a rate, given the Bayes factor of the sampled model."""
+        logs = self._log_prior(np.asarray(theta)) - self.log_sampled
+        weights, gain = softmax(logs), log_mean(logs.reshape(self.chains, -1))
+        efficiency = 1 / (weights @ weights * weights.size)
+        # A high rate can raise a mode at the base model, where there is no draw to weight. The
+        # likelihood there is about the base model's, and the prior's mass is known.
+        marks = np.array([[self.prior.family.base], [self.nearest]])
+        mass = np.ptp(self.prior.cdf(marks, [theta, *self.bounds]).mean(1))
+        unseen = log_bf01 + np.log(mass + 1e-300) - gain.value
+        reliable = (
+            efficiency * self.ess >= min(_MIN_ESS, 0.9 * self.ess)
+            and (efficiency > 0.8 or pareto_k(logs) < 0.7)
+            and not unseen > np.log(_MAX_UNSEEN)
+        )
+        return Reweighted(weights, gain, efficiency * self.ess, bool(reliable))
