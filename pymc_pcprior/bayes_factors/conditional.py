@@ -7,6 +7,7 @@ import numpy as np
 
 from pymc_pcprior._fit.grid import Node, Point
 from pymc_pcprior._typing import Floats
+from pymc_pcprior.bayes_factors.boundary import BoundaryProposal
 from pymc_pcprior.bayes_factors.error_models import ErrorModel
 from pymc_pcprior.bayes_factors.importance import importance_sample
 from pymc_pcprior.bayes_factors.modes import Mode, find_mode, rival_modes
@@ -18,12 +19,11 @@ from pymc_pcprior.bayes_factors.proposal import (
     rule_bias,
 )
 from pymc_pcprior.bayes_factors.regression import Regression
-from pymc_pcprior.bayes_factors.walls import WallProposal
 
 #: The most points, and likelihood terms (half a second's worth), for one node.
 _MAX_POINTS, _MAX_TERMS = 2**17, 2**28
 #: With fewer columns, quasi-random points under an adapted proposal are the more precise.
-_WALLED_COLUMNS = 4
+_BOUNDARY_COLUMNS = 4
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Conditional:
     modes: list[Mode]
     mixture: list[Proposal]
     #: If set, it proposes in place of ``mixture``.
-    walls: WallProposal | None = None
+    boundary: BoundaryProposal | None = None
     #: Points in each replicate of the rule, and the effective share of them.
     count: int = 0
     efficiency: float = 1.0
@@ -102,12 +102,18 @@ class LocationScaleModel:
         fit = replace(node.fit, count=4 * node.fit.count or self._first_count)
         best = self._integrate(shape, fit)
         efficiency = best.node.fit.efficiency
-        if self.errors.lowest_nu == np.inf and self.data.p >= _WALLED_COLUMNS and abs(shape[0]) > 1:
-            if fit.walls or efficiency >= 0.8:
+        if (
+            self.errors.lowest_nu == np.inf
+            and self.data.p >= _BOUNDARY_COLUMNS
+            and abs(shape[0]) > 1
+        ):
+            if fit.boundary or efficiency >= 0.8:
                 return best.node
-            # EP is slow to settle on steep walls, unless it starts from gentler ones.
-            walls = WallProposal(self.data, shape[0], fit.modes[0].inverse_scale, inner.walls)
-            return self._integrate(shape, replace(fit, walls=walls)).node
+            # EP is slow to settle on a steep boundary, unless it starts from a gentler one.
+            boundary = BoundaryProposal(
+                self.data, shape[0], fit.modes[0].inverse_scale, inner.boundary
+            )
+            return self._integrate(shape, replace(fit, boundary=boundary)).node
         if node.rough and efficiency < 0.3:
             best = max(
                 self._integrate(shape, replace(fit, mixture=inner.mixture)),
@@ -138,18 +144,18 @@ class LocationScaleModel:
 
     def _integrate(self, shape: Floats, fit: Conditional) -> _Trial:
         dimension, count = self.data.dimension, fit.count
-        proposals = [fit.walls] if fit.walls else fit.mixture
+        proposals = [fit.boundary] if fit.boundary else fit.mixture
         points, log_weights, rows = importance_sample(
             self.data, self.errors, shape, proposals, normal_points(dimension, count)
         )
         top = log_weights.max()
         weights = np.exp(log_weights - top)
         replicates = weights.mean(0).reshape(REPLICATES, count).mean(1)
-        if not fit.walls:
+        if not fit.boundary:
             replicates /= rule_bias(dimension, count, fit.mixture[0].stretch.item())
         errors = (replicates / replicates.mean() - 1) / np.sqrt(REPLICATES * (REPLICATES - 1))
         fit = replace(fit, efficiency=weights.mean() ** 2 / np.mean(weights**2))
-        terms = rows * (1 + dimension / 15) + (100 if fit.walls else 25) * dimension
+        terms = rows * (1 + dimension / 15) + (100 if fit.boundary else 25) * dimension
         node = Node(
             fit,
             top + np.log(replicates.mean()),

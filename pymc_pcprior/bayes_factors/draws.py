@@ -11,10 +11,10 @@ from scipy.special import softmax
 from pymc_pcprior._fit.integral import Integral, interpolate
 from pymc_pcprior._progress import DELAY, progress_bar
 from pymc_pcprior._typing import Floats
+from pymc_pcprior.bayes_factors.boundary import BoundaryProposal, ByRow
 from pymc_pcprior.bayes_factors.conditional import Conditional, LocationScaleModel
 from pymc_pcprior.bayes_factors.importance import MANY_ROWS, importance_sample
 from pymc_pcprior.bayes_factors.proposal import Proposal
-from pymc_pcprior.bayes_factors.walls import ByRow, WallProposal
 
 #: Given each proposal's stratum: rows of coordinates, log inverse scale and ``b``, and log weights.
 Proposer = Callable[[NDArray[np.intp]], tuple[Floats, Floats]]
@@ -32,8 +32,8 @@ class _InterpolatedProposals:
         self._single = len(self._fits.flat[0].mixture) == 1
         self._centres = grid.table(lambda node: self._centre(node.fit))
         self._linear = RegularGridInterpolator(grid.knots, grid.table(lambda n: self._flat(n.fit)))
-        self._walls: dict[float, WallProposal] = {}
-        self.has_walls = any(fit.walls for fit in self._fits.flat)
+        self._boundaries: dict[float, BoundaryProposal] = {}
+        self.has_boundary = any(fit.boundary for fit in self._fits.flat)
 
     def _centre(self, fit: Conditional) -> Floats:
         """With much data the mode moves by many widths between nodes, along a curve.
@@ -53,11 +53,13 @@ class _InterpolatedProposals:
         )
 
     def __call__(self, coordinates: Floats, interval: int) -> list[Proposal] | list[ByRow]:
-        """A mixture with a row for each point. With walls, all lie in this interval of knots."""
-        if self.has_walls and (walls := [f.walls for f in self._fits[interval:][:2] if f.walls]):
+        """A mixture with a row for each point. With a boundary, all lie in this interval of knots."""
+        if self.has_boundary and (
+            boundary := [f.boundary for f in self._fits[interval:][:2] if f.boundary]
+        ):
             inner, outer = sorted(self._knots[0][interval:][:2], key=abs)
             return [
-                self._stepped(coordinates[:, 0], inner, outer, walls[0 if inner < outer else -1])
+                self._stepped(coordinates[:, 0], inner, outer, boundary[0 if inner < outer else -1])
             ]
         p, dimension = self._model.data.p, self._model.data.dimension
         centres = interpolate(self._knots, self._centres, coordinates, 3)
@@ -71,16 +73,16 @@ class _InterpolatedProposals:
             for flat in self._linear(coordinates).swapaxes(0, 1)
         ]
 
-    def _stepped(self, u: Floats, inner: float, outer: float, known: WallProposal) -> ByRow:
-        """Walls cannot be blended, so each shape uses a proposal for a slightly smaller one."""
+    def _stepped(self, u: Floats, inner: float, outer: float, known: BoundaryProposal) -> ByRow:
+        """Boundaries cannot be blended, so each shape uses a proposal for a slightly smaller one."""
         # A step is 0.4 standard errors of u, were the other parameters known.
         step = 0.4 * np.sqrt(np.cosh(inner) / self._model.data.n) * np.sign(outer)
         anchors, choice = np.unique(
             inner + step * np.floor((u - inner) / step), return_inverse=True
         )
-        for anchor in set(anchors) - self._walls.keys():
-            self._walls[anchor] = known.moved(self._model.shapes(np.array([anchor]))[0])
-        return ByRow([self._walls[anchor] for anchor in anchors], choice)
+        for anchor in set(anchors) - self._boundaries.keys():
+            self._boundaries[anchor] = known.moved(self._model.shapes(np.array([anchor]))[0])
+        return ByRow([self._boundaries[anchor] for anchor in anchors], choice)
 
 
 def joint_draws(
@@ -111,7 +113,7 @@ def joint_draws(
 
     wanted = rng.multinomial(count, np.diff(levels))
     # Small problems take all strata at once, as they would otherwise spend their time on overhead.
-    together = data.n < MANY_ROWS and not (proposals and proposals.has_walls)
+    together = data.n < MANY_ROWS and not (proposals and proposals.has_boundary)
     groups = [wanted] if together else np.diag(wanted)[wanted > 0]
     batch = int(np.clip(2**21 // (data.dimension + 1) ** 2, _FEWEST_PROPOSALS, 8192))
     rows = []
