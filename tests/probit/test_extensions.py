@@ -84,7 +84,11 @@ def test_gp_matches_rejection_sampling(method):
 @pytest.mark.parametrize("method", SAMPLERS)
 def test_dynamic_matches_rejection_sampling(method):
     rng, y = np.random.default_rng(1), np.array([1, 0, 0, 1])
-    F, G, W = rng.normal(size=(6, 2)), np.array([[0.9, 0.5], [0, 1]]), np.diag([0.3, 0])
+    F, G, W = (
+        np.cos(2.0 * np.arange(12)).reshape(6, 2),
+        np.array([[0.9, 0.5], [0, 1]]),
+        np.diag([0.3, 0]),
+    )
     m0, P0 = np.array([0.5, -0.3]), np.array([[1, 0.4], [0.4, 0.6]])
     states = [rng.multivariate_normal(m0, P0, 1_000_000)]
     for _ in F:

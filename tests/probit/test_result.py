@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 import pytest
-from scipy import special, stats
+from scipy import interpolate, special, stats
 
 from pymc_pcprior import probit
 from tests.helpers import assert_close
@@ -20,13 +20,13 @@ def pc_posterior(y):
     scale, log_step = 25 * levels**2, np.log(50 * levels / 300)
     constant, weight, multiple = (
         np.linspace(-7, 7, 71),
-        np.linspace(-25, 25, 2501),
+        np.linspace(-25, 25, 1001),
         np.linspace(-6, 6, 241),
     )
     predictors = constant[:, None, None] + weight[:, None] * term
     table = special.log_ndtr((2 * y - 1) * predictors).sum(2)
     slopes = np.outer(scale, multiple)
-    log_masses = np.array([np.interp(slopes, weight, row) for row in table])
+    log_masses = interpolate.CubicSpline(weight, table, axis=1)(slopes.clip(-25, 25))
     log_masses += (stats.norm(0, 2.5).logpdf(constant) + np.log(0.2))[:, None, None]
     log_masses += (stats.expon(scale=2.5 / np.log(20)).logpdf(scale) + log_step)[:, None]
     log_masses += stats.norm.logpdf(multiple) + np.log(0.05)
