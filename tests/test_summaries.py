@@ -10,7 +10,7 @@ from scipy import integrate, special, stats
 import pymc_pcprior as pcp
 from pymc_pcprior._arviz import to_arviz
 from pymc_pcprior.summaries.draws import Draws
-from pymc_pcprior.summaries.skewness import skew_t_skewness
+from pymc_pcprior.summaries.skewness import skew_t_moments
 from tests.helpers import PYTHON
 
 GROUPS = ["a", r"$\nope$"]
@@ -139,7 +139,7 @@ def test_skewness_comes_from_the_distribution_that_the_shape_feeds(likelihood, k
 
 
 @pytest.mark.parametrize(("alpha", "nu"), [(2.0, 5.0), (-0.5, 12.0), (30.0, 1e6)])
-def test_skew_t_skewness_matches_quadrature(alpha, nu):
+def test_skew_t_moments_match_quadrature(alpha, nu):
     def moment(power, centre=0.0):
         def integrand(x):
             skewing = special.stdtr(nu + 1, alpha * x * np.sqrt((nu + 1) / (nu + x * x)))
@@ -149,7 +149,9 @@ def test_skew_t_skewness_matches_quadrature(alpha, nu):
 
     mean = moment(1)
     expected = moment(3, mean) / moment(2, mean) ** 1.5
-    assert skew_t_skewness(np.array(alpha), np.array(nu)) == pytest.approx(expected, rel=1e-6)
+    assert skew_t_moments(alpha, nu) == pytest.approx(
+        (mean, moment(2, mean) ** 0.5, expected), rel=1e-6
+    )
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -172,6 +174,35 @@ def test_a_bambi_model_is_summarised_and_its_draws_restored():
     assert len(pcp.plot_prior_posterior(idata, model)) == 1
     [mu] = Draws(idata, model).evaluate([model.backend.model["mu"]])
     np.testing.assert_allclose(mu, idata.posterior["mu"].values.reshape(mu.shape))
+
+
+def test_a_saved_posterior_with_a_covariance_and_auxiliary_variables(tmp_path):
+    def build():
+        with pm.Model(coords={"day": pd.date_range("2020", periods=2)}) as model:
+            pm.LKJCholeskyCov("cov", 2, 2, pcp.PCSigma.dist([1.0, 5.0]), compute_corr=False)
+            pm.Normal("trend_aux", 0, 1, dims="day")
+            pcp.PCStudentDF("nu", dims="day")
+        return model
+
+    rng = np.random.default_rng(1)
+    draws = {"cov": rng.gamma(2, 0.2, (2, 500, 3)), "trend_aux": rng.normal(size=(2, 500, 2))}
+    draws["nu"] = 9 + rng.gamma(3, size=(2, 500, 2))
+    before = to_arviz({"posterior": draws}, build().coords, {"nu": ["day"], "trend_aux": ["day"]})
+    before.to_netcdf(tmp_path / "draws.nc")
+    idata, model = az.from_netcdf(tmp_path / "draws.nc"), build()
+
+    table = pcp.summary(idata, model)
+    pd.testing.assert_frame_equal(table.sort_index(), pcp.summary(before, model).sort_index())
+    assert {"1/nu[2020-01-02]", "cov[0]"} < set(table.index)
+    assert not table.index.str.contains("aux").any()
+    assert len(pcp.summary(idata, model, var_names="trend_aux")) == 2
+    ax = pcp.plot_prior_posterior(idata, model)[-1]
+    assert ax.get_xlabel() == "cov_stds[1]"
+    sd, density = ax.lines[0].get_data()
+    np.testing.assert_allclose(density, 5 * np.exp(-5 * sd), rtol=0.01)
+    heights, edges, _ = ax.patches[0].get_data()
+    mean = heights @ np.diff(edges**2 / 2)
+    assert mean == pytest.approx(np.hypot(*draws["cov"].T[1:]).mean(), rel=0.02)
 
 
 def test_plot_shows_each_elements_own_prior_and_keeps_text(fitted):

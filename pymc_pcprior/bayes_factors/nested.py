@@ -12,7 +12,7 @@ from scipy.special import logsumexp, ndtr
 
 from pymc_pcprior._pytensor.flat_model import FlatModel, as_plain_tensor, uncompiled
 from pymc_pcprior._typing import Floats
-from pymc_pcprior.summaries.draws import Draws
+from pymc_pcprior.summaries.draws import Draws, Scalar
 
 #: A base value at an end of the support is a limit. It is taken at this share of a typical distance.
 _NEAR = 1e-5
@@ -31,44 +31,46 @@ class NestedModels:
     their deviations from that point over the distance. Both models then have a density for them.
     """
 
-    def __init__(self, draws: Draws, name: str) -> None:
-        self.name, self.draws, self.prior = name, draws, draws.priors[name]
+    def __init__(self, draws: Draws, scalar: Scalar) -> None:
+        self.scalar, self.draws, self.prior = scalar, draws, draws.priors[scalar.name]
         self.flat = flat = FlatModel(model := draws.model)
         #: The place of the parameter in the vector.
-        self.index = flat.slices[name].start
+        self.index = flat.slices[scalar.name].start + scalar.position
         transformed = [flat.transformed(other).ravel() for other in flat.slices]
         #: The posterior draws, one to a row.
         self.points = np.hstack(draws.evaluate(transformed)).astype(float)
-        setting = [np.median(x) for x in draws.setting(name)]
-        self._ladder = self._near_base(draws.values[name], setting)
+        setting = [np.median(x) for x in draws.setting(scalar)]
+        self._ladder = self._near_base(draws.of(scalar), setting)
         self._nodes = self._quadrature_nodes(setting)
 
         sources = [*model.free_RVs, *model.observed_RVs, *model.potentials]
-        terms = [as_plain_tensor(term).sum() for term in model.logp(sources, sum=False)]
-        self._terms = dict(zip((source.name for source in sources), terms, strict=True))
+        terms = [as_plain_tensor(term).ravel() for term in model.logp(sources, sum=False)]
+        place = sources.index(model[scalar.name])
+        [own] = flat.of_vector([terms[place][scalar.position]])
+        terms[place] = terms[place][scalar.position].set(0)
+        self._terms = {source.name: term.sum() for source, term in zip(sources, terms, strict=True)}
         self._vector = flat.vector
         self._log_jacobians: dict[str, TensorVariable] = {}
         #: The centred effects, which the vector holds in standardised form.
         self.centred = self._terms_without_limit()
         if self.centred:
             self._standardise(self.centred)
-        terms_by_name = self._graphs()
-        own = terms_by_name.pop(name)
-        self._rest = sum(terms_by_name.values(), pt.constant(0.0, dtype="float64"))
+        self._rest = sum(self._graphs().values(), pt.constant(0.0, dtype="float64"))
         self._whole = self._rest + own
         self._evaluate = pm.compile([flat.vector], [self._rest, self._whole], trust_input=True)
 
     def _on_sampler_scale(self, values: Floats) -> Floats:
-        shape = self.flat.shapes[self.name]
+        name, position, _ = self.scalar
         with np.errstate(all="ignore"):
-            return self.flat.transform(self.name, np.reshape(values, (-1, *shape))).ravel()
+            whole = np.multiply.outer(values, np.ones(self.flat.shapes[name]))
+            return self.flat.transform(name, whole)[:, position]
 
     def _near_base(self, values: Floats, setting: list[float]) -> Floats:
         """The base value or a point very near it, and two more behind that."""
         family, (theta, lower, upper) = self.prior.family, setting
         if not lower <= family.base <= upper:
             raise NoBayesFactorError(
-                f"The prior of {self.name!r} is truncated short of its base value {family.base:g}, "
+                f"The prior of {self.scalar.label!r} is truncated short of its base value {family.base:g}, "
                 "so this model does not contain the base model."
             )
         if self.prior.is_two_sided and lower < family.base < upper:
@@ -90,7 +92,7 @@ class NestedModels:
         return np.union1d(posterior, prior[np.isfinite(prior)])
 
     def _graphs(self) -> dict[str, TensorVariable]:
-        """Each variable's term of the log-density, as a graph of the vector."""
+        """Each variable's term of the log-density, less the parameter's own prior."""
         terms = self.flat.of_vector(list(self._terms.values()), self._vector)
         return {
             name: term + self._log_jacobians.get(name, 0)
@@ -100,12 +102,9 @@ class NestedModels:
     def _terms_without_limit(self) -> list[str]:
         """The variables whose log-density runs off as the parameter nears its base value."""
         graphs = self._graphs()
-        del graphs[self.name]
         if np.isfinite(self.prior.family.sampling_cap):
             # The t and the negative binomial have limits, which wild data only put further off.
             graphs = {name: graphs[name] for name in graphs if name in self.flat.slices}
-        if not graphs:
-            return []
         function = uncompiled([self.flat.vector], list(graphs.values()))
         some = self.points[:: len(self.points) // 5]
         with np.errstate(all="ignore"):
@@ -119,12 +118,13 @@ class NestedModels:
         flat, model, base = self.flat, self.flat.model, self.prior.family.base
         if data := [name for name in names if name not in flat.slices]:
             raise NoBayesFactorError(
-                f"The Bayes factor is undefined: at {self.name} = {base:g}, {data[0]!r} has no "
+                f"The Bayes factor is undefined: at {self.scalar.label} = {base:g}, {data[0]!r} has no "
                 "density. A parameter such as the sd of the observations has no simpler model."
             )
-        [own] = flat.of_vector(model.replace_rvs_by_values([model[self.name]]))
+        [own] = flat.of_vector(model.replace_rvs_by_values([model[self.scalar.name]]))
+        own = as_plain_tensor(own).ravel()[self.scalar.position].astype("float64")
         centres = flat.of_vector([flat.centre(name) for name in names])
-        scale = self.prior.family.distance_anywhere(as_plain_tensor(own).sum().astype("float64"))
+        scale = self.prior.family.distance_anywhere(own)
         standardised = flat.vector
         for name, centre in zip(names, centres, strict=True):
             where, centre = flat.slices[name], centre.ravel()
@@ -134,7 +134,7 @@ class NestedModels:
         self.points = np.array(list(map(uncompiled([flat.vector], standardised), self.points)))
         if left := self._terms_without_limit():
             raise NoBayesFactorError(
-                f"At {self.name} = {base:g}, {left[0]!r} has no density. Write it in non-centred "
+                f"At {self.scalar.label} = {base:g}, {left[0]!r} has no density. Write it in non-centred "
                 "form, as a function of variables whose priors do not involve this parameter."
             )
 

@@ -8,7 +8,7 @@ from scipy.special import softmax
 from pymc_pcprior._diagnostics import pareto_k, r_hat_and_ess
 from pymc_pcprior._typing import Floats
 from pymc_pcprior.bayes_factors.bridge_sampling import Estimate, log_mean
-from pymc_pcprior.summaries.draws import Draws
+from pymc_pcprior.summaries.draws import Draws, Scalar
 
 #: Fewer effective draws than this cannot give the ends of an interval.
 _MIN_ESS = 100
@@ -29,14 +29,14 @@ class Reweighted(NamedTuple):
 class Reweighting:
     """Importance weights that carry the draws from one rate to another."""
 
-    def __init__(self, draws: Draws, name: str) -> None:
-        self.prior, self.chains = draws.priors[name], draws.chains
-        self.values = draws.values[name].ravel().astype(float)
-        self.theta, *self.bounds = draws.setting(name)
+    def __init__(self, draws: Draws, scalar: Scalar) -> None:
+        self.prior, self.chains = draws.priors[scalar.name], draws.chains
+        self.values = draws.of(scalar).astype(float)
+        self.theta, *self.bounds = draws.setting(scalar)
         self.log_sampled = self._log_prior(self.theta)
         distances = self.prior.family.evaluate("distance_anywhere", self.values)
         self.nearest = self.values[np.argmin(distances)]
-        self.ess = min(r_hat_and_ess(draws.ranks(name))[1], draws.count)
+        self.ess = min(r_hat_and_ess(draws.ranks(scalar))[1], draws.count)
 
     def _log_prior(self, theta: Floats) -> Floats:
         prior, (lower, upper) = self.prior.frozen(theta), self.bounds

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 from pymc.backends.arviz import find_constants, find_observations
+from pytensor.graph import ancestors
 
 from pymc_pcprior._diagnostics import pareto_k, r_hat_and_ess
 from pymc_pcprior._inputs.parameters import as_array
@@ -16,7 +17,8 @@ from pymc_pcprior.bayes_factors.bridge_sampling import Estimate, bridge, log_evi
 from pymc_pcprior.bayes_factors.nested import NestedModels, NoBayesFactorError
 from pymc_pcprior.bayes_factors.reweighting import Reweighting
 from pymc_pcprior.bayes_factors.verdict import verdict
-from pymc_pcprior.summaries.draws import Draws
+from pymc_pcprior.priors.scale import PCPrecision, PCSigma
+from pymc_pcprior.summaries.draws import Draws, Scalar
 
 #: The error that is aimed for. A method is not followed by a costlier one once it is within this.
 _TARGET = 0.05
@@ -114,7 +116,8 @@ def bayes_factor(
         The sampled model, with the data that it was sampled with. ``None`` is the current one.
     name : str
         A scalar variable with a PC prior: a shape, degrees of freedom, an overdispersion, a
-        correlation, or the sd of group effects, centred or not.
+        correlation, or the sd of group effects, centred or not. An element is named as in
+        :func:`summary`, such as ``"alpha[a]"``. The name of an effect stands for its sd.
     random_seed : int or Generator, optional
         Makes bridge sampling repeatable.
     **sample_kwargs
@@ -149,8 +152,9 @@ def bayes_factor(
     .. [2] Meng, X.-L. and Wong, W. H. (1996). Simulating ratios of normalizing constants via a
        simple identity: a theoretical exploration. Statistica Sinica, 6(4), 831-860.
     """
-    draws, options = _checked_draws(idata, model, name), _sampling(random_seed, sample_kwargs)
-    return _estimate(_nested(idata, draws, name, options), options)
+    draws, options = _checked_draws(idata, model), _sampling(random_seed, sample_kwargs)
+    scalar = _scalar(draws, name)
+    return _estimate(_nested(idata, draws, scalar, options), options)
 
 
 def sensitivity(
@@ -197,22 +201,23 @@ def sensitivity(
     """
     if not 0 < prob < 1:
         raise ValueError(f"prob must lie in (0, 1), got {prob}.")
-    draws, options = _checked_draws(idata, model, name), _sampling(random_seed, sample_kwargs)
+    draws, options = _checked_draws(idata, model), _sampling(random_seed, sample_kwargs)
+    scalar = _scalar(draws, name)
     if thetas is None:
-        thetas = np.median(draws.setting(name)[0]) * 2.0 ** np.arange(-3, 4)
+        thetas = np.median(draws.setting(scalar)[0]) * 2.0 ** np.arange(-3, 4)
     rates = as_array("thetas", thetas).ravel()
     if not (rates.size and ((rates > 0) & (rates < np.inf)).all()):
         raise ValueError(f"thetas must be positive and finite, got {rates}.")
     try:
-        nested = _nested(idata, draws, name, options)
+        nested = _nested(idata, draws, scalar, options)
         draws, factor = nested.draws, _estimate(nested, options)
         log_bf01, error = factor.log_bf01, factor.error
     except NoBayesFactorError as cause:
-        _check_mixing(draws.ranks(name), "the model")
+        _check_mixing(draws.ranks(scalar), "the model")
         warnings.warn(f"{cause} The table has no Bayes factors.", stacklevel=2)
         log_bf01 = error = np.nan
 
-    reweighting = Reweighting(draws, name)
+    reweighting = Reweighting(draws, scalar)
     levels, rows = [0.5, (1 - prob) / 2, (1 + prob) / 2], []
     for theta in rates:
         weights, gain, ess, reliable = reweighting.at(theta, log_bf01)
@@ -224,18 +229,31 @@ def sensitivity(
     return pd.DataFrame(rows, pd.Index(rates, name="theta"), columns)
 
 
-def _checked_draws(idata: Any, model: Any, name: str) -> Draws:
-    """The draws, if they are a sound sample from this model and ``name`` can be tested."""
+def _scalar(draws: Draws, name: str) -> Scalar:
+    """The parameter that a name stands for: a variable, an element of one, or an effect's sd."""
+    families = {key: prior.family for key, prior in draws.priors.items() if prior.params}
+    scalars = [scalar for key in families for scalar in draws.scalars(key)]
+    found = [scalar for scalar in scalars if name in (scalar.name, scalar.label)]
+    if not found and name in [variable.name for variable in draws.model.deterministics]:
+        graph = set(ancestors([draws.model[name]]))
+        found = [scalar for scalar in scalars if draws.model[scalar.name] in graph]
+        scales = PCSigma.family | PCPrecision.family
+        found = [scalar for scalar in found if isinstance(families[scalar.name], scales)] or found
+    if len(found) != 1:
+        choices = [scalar.label for scalar in found or scalars]
+        raise ValueError(
+            f"name must be one scalar with a PC prior, of {choices[:20]}; got {name!r}."
+        )
+    if draws.parents(draws.priors[found[0].name].bounds):
+        raise ValueError(f"The truncation of {found[0].label!r} must have fixed bounds.")
+    return found[0]
+
+
+def _checked_draws(idata: Any, model: Any) -> Draws:
+    """The draws, if they are a whole sample from this model."""
     draws = Draws(idata, model)
-    testable = [key for key, prior in draws.priors.items() if prior.params]
-    if not isinstance(name, str) or name not in testable:
-        raise ValueError(f"name must be a variable with a PC prior, of {testable}; got {name!r}.")
     if missing := [rv.name for rv in draws.model.free_RVs if rv.name not in draws.values]:
         raise ValueError(f"idata has no draws of {missing[0]!r}, and needs every free variable.")
-    if (size := draws.values[name][0].size) != 1:
-        raise ValueError(f"{name!r} has {size} elements, but the parameter must be a scalar.")
-    if draws.parents(draws.priors[name].bounds):
-        raise ValueError(f"The truncation of {name!r} must have fixed bounds.")
     if draws.count < _MIN_DRAWS:
         raise ValueError(f"idata has {draws.count} draws, and needs at least {_MIN_DRAWS}.")
     if "pareto_k" in idata.posterior.attrs:
@@ -267,9 +285,9 @@ def _check_mixing(chains: Floats, source: str) -> None:
         )
 
 
-def _nested(idata: Any, draws: Draws, name: str, options: dict[str, Any]) -> NestedModels:
+def _nested(idata: Any, draws: Draws, scalar: Scalar, options: dict[str, Any]) -> NestedModels:
     """The two models, with draws that can be trusted near the base value."""
-    nested = NestedModels(draws, name)
+    nested = NestedModels(draws, scalar)
     if nested.centred and not draws.model.discrete_value_vars:
         some = nested.points[draws.thinned(_MIN_DRAWS)]
         if log_mean(nested.log_ratios(some)[:1]).value > _NEAR_THE_NECK:
@@ -277,7 +295,7 @@ def _nested(idata: Any, draws: Draws, name: str, options: dict[str, Any]) -> Nes
             starts = options["random_seed"].choice(some, options["chains"], replace=False)
             _check_mixing(nested.resample(starts, **options).transpose(2, 0, 1), "the model")
             return nested
-    _check_mixing(draws.ranks(name), "the model")
+    _check_mixing(draws.ranks(scalar), "the model")
     stats = getattr(idata, "sample_stats", {})
     if "diverging" in stats and (share := float(stats["diverging"].mean())) > _MAX_DIVERGENT:
         warnings.warn(
@@ -288,7 +306,7 @@ def _nested(idata: Any, draws: Draws, name: str, options: dict[str, Any]) -> Nes
 
 
 def _estimate(nested: NestedModels, options: dict[str, Any]) -> BayesFactor:
-    draws, name = nested.draws, nested.name
+    draws, scalar = nested.draws, nested.scalar
     for count in (1000, 4000):
         points = nested.points[draws.thinned(count)]
         ratios, coarser = nested.log_ratios(points).reshape(2, draws.chains, -1)
@@ -310,9 +328,9 @@ def _estimate(nested: NestedModels, options: dict[str, Any]) -> BayesFactor:
     if not (k < _MAX_PARETO_K and error < allowed):
         starts = points[np.argsort(-ratios.ravel())[: options["chains"]]]
         method, (value, error) = "bridge sampling", _bridged(nested, starts, ratios, options)
-    quantiles = np.quantile(draws.values[name], [0.5, 0.025, 0.975])
+    quantiles = np.quantile(draws.of(scalar), [0.5, 0.025, 0.975])
     base = nested.prior.family.base
-    return BayesFactor(name, base, float(value), float(error), method, float(k), quantiles)
+    return BayesFactor(scalar.label, base, float(value), float(error), method, float(k), quantiles)
 
 
 def _bridged(

@@ -3,7 +3,7 @@
 import copy
 import sys
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pymc as pm
@@ -13,7 +13,7 @@ from pytensor.graph import Variable, ancestors
 
 from pymc_pcprior._inputs.model import as_model
 from pymc_pcprior._pytensor.flat_model import as_plain_tensor, uncompiled
-from pymc_pcprior.summaries.variables import find_priors, posterior_of
+from pymc_pcprior.summaries.variables import element_labels, find_priors, posterior_of
 
 
 def _is_bambi(model: Any) -> bool:
@@ -29,30 +29,52 @@ def pymc_model(model: Any) -> pm.Model:
     return model.backend.model
 
 
+class Scalar(NamedTuple):
+    """An element of a free variable."""
+
+    name: str
+    #: Its place in the variable, in row-major order.
+    position: int
+    #: As a summary shows it, such as ``alpha[a]``.
+    label: str
+
+
 class Draws:
     """The draws of a model's free variables, with the chains laid end to end."""
 
     def __init__(self, idata: Any, model: Any) -> None:
         self.model = pymc_model(model)
         self.priors = find_priors(self.model)
-        posterior = posterior_of(idata, None, None)
+        posterior = posterior_of(idata)
         self.chains = posterior.sizes["chain"]
         self.count = self.chains * posterior.sizes["draw"]
         #: Whether these are the values that the sampler saw, which Bambi's are not.
         self.as_sampled = idata.posterior.attrs.get("modeling_interface") != "bambi"
         if _is_bambi(model) and not self.as_sampled:
             posterior, self.as_sampled = _as_bambi_sampled(posterior, model), True
-        self.values: dict[str, NDArray[Any]] = {
-            rv.name: self._rows(posterior[rv.name])
+        self._variables = {
+            rv.name: self._in_model_order(posterior[rv.name])
             for rv in self.model.free_RVs
             if rv.name in posterior
         }
+        self.values: dict[str, NDArray[Any]] = {
+            name: np.moveaxis(variable.values.reshape(*variable.shape[:-2], self.count), -1, 0)
+            for name, variable in self._variables.items()
+        }
 
-    def _rows(self, variable: xr.DataArray) -> NDArray[Any]:
+    def _in_model_order(self, variable: xr.DataArray) -> xr.DataArray:
         dims = self.model.named_vars_to_dims.get(variable.name, ())
         ordered = dims if set(dims) <= set(variable.dims) else ()
-        values = variable.transpose("chain", "draw", *ordered, ...).values
-        return values.reshape(self.count, *values.shape[2:])
+        return variable.transpose(*ordered, ..., "chain", "draw")
+
+    def scalars(self, name: str) -> list[Scalar]:
+        """The elements of a free variable."""
+        labels = element_labels(name, self._variables[name])
+        return [Scalar(name, position, label) for position, label in enumerate(labels)]
+
+    def of(self, scalar: Scalar) -> NDArray[Any]:
+        """The draws of one element."""
+        return self.values[scalar.name].reshape(self.count, -1)[:, scalar.position]
 
     def replaced(self, values: dict[str, NDArray[Any]], chains: int) -> "Draws":
         """Other draws of the same model."""
@@ -86,16 +108,16 @@ class Draws:
         ]
         return [np.array(column) for column in zip(*results, strict=True)]
 
-    def setting(self, name: str, position: int = 0) -> list[NDArray[Any]]:
-        """The parameters and bounds of the prior of one element of a variable, at each draw."""
-        prior, shape = self.priors[name], self.values[name].shape[1:]
-        index = np.unravel_index(position, shape)
+    def setting(self, scalar: Scalar) -> list[NDArray[Any]]:
+        """The parameters and bounds of an element's prior, at each draw."""
+        prior, shape = self.priors[scalar.name], self.values[scalar.name].shape[1:]
+        index = np.unravel_index(scalar.position, shape)
         graphs = [*prior.params, *prior.bounds]
         return self.evaluate([pm.math.broadcast_to(graph, shape)[index] for graph in graphs])
 
-    def ranks(self, name: str) -> NDArray[Any]:
+    def ranks(self, scalar: Scalar) -> NDArray[Any]:
         """The ranks of a scalar's draws, which have moments, with axes (1, chain, draw)."""
-        return self.values[name].ravel().argsort().argsort().reshape(1, self.chains, -1) * 1.0
+        return self.of(scalar).argsort().argsort().reshape(1, self.chains, -1) * 1.0
 
     def thinned(self, count: int) -> NDArray[np.int_]:
         """About this many rows, evenly spread, and as many from each chain."""

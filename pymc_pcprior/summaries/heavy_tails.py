@@ -8,7 +8,7 @@ from scipy.special import logsumexp
 
 from pymc_pcprior._pytensor.flat_model import as_plain_tensor, uncompiled
 from pymc_pcprior._typing import Floats
-from pymc_pcprior.summaries.draws import Draws
+from pymc_pcprior.summaries.draws import Draws, Scalar
 
 PILES_UP = "piles up at 2: the data want heavier tails than this prior allows"
 #: A slope of the marginal log-likelihood at nu = 2 that is more than chance. Samples of 24 from a t
@@ -25,7 +25,7 @@ def wants_heavier_tails(draws: Draws, name: str, positions: NDArray[np.int_]) ->
     suspects = positions[np.quantile(nu[:, positions], 0.05, axis=0) < _FAR_FROM_TWO]
     slopes = _slopes_from_likelihood(draws, name, suspects) if suspects.size else np.zeros(0)
     for k in np.flatnonzero(np.isnan(slopes)):
-        slopes[k] = _slope_from_counts(draws, name, suspects[k])
+        slopes[k] = _slope_from_counts(draws, draws.scalars(name)[suspects[k]])
     return np.isin(positions, suspects[slopes < STEEP_FALL])
 
 
@@ -69,11 +69,11 @@ def _slopes_from_likelihood(draws: Draws, name: str, positions: NDArray[np.int_]
     return slopes
 
 
-def _slope_from_counts(draws: Draws, name: str, position: int) -> float:
+def _slope_from_counts(draws: Draws, nu: Scalar) -> float:
     """The slope from 2.25 to 3, since posterior over prior mass is a mean marginal likelihood."""
     edges = np.array([2.0, 2.5, 3.5])
-    counts = np.histogram(draws.values[name].reshape(draws.count, -1)[:, position], edges)[0]
-    masses = np.diff(draws.priors[name].cdf(edges[:, None], draws.setting(name, position)).mean(1))
+    counts = np.histogram(draws.of(nu), edges)[0]
+    masses = np.diff(draws.priors[nu.name].cdf(edges[:, None], draws.setting(nu)).mean(1))
     if counts[0] < draws.count / 50:
         return 0.0
     near, further = np.log(np.maximum(counts, 1) / np.maximum(masses, 1e-300))

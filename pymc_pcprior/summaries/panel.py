@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 Map = Callable[[Any], Floats]
 
+_FEWEST_BINS = 25
+
 
 def new_axes(count: int, given: Any = None) -> NDArray[Any]:
     """The caller's axes, or else a new figure with this many, three to a row."""
@@ -81,19 +83,31 @@ def draw_panel(
     *,
     bins: int = 400,
 ) -> None:
-    """Draw both densities, per unit of the axis, over the values in ``span`` and the base value."""
+    """Draw both densities, per unit of the axis, and the base value.
+
+    ``span`` holds the ends of the prior's bulk, and then those of the posterior.
+    """
     forward, backward, scale_name = _scale(family)
     with np.errstate(divide="ignore", invalid="ignore"):
         places = forward(np.append(span, family.base))
-        margin = 0.04 * np.ptp(places)
         limits = forward(np.array(family.support, dtype=float))
+        # A vague prior must not squeeze the posterior and the base value into a corner.
+        reach = 1.5 * np.ptp(places[-3:])
+        places = places.clip(places[-3:].min() - reach, places[-3:].max() + reach)
+        margin = 0.04 * np.ptp(places)
         low, high = np.clip([places.min() - margin, places.max() + margin], *limits)
-        edges = np.linspace(low, high, bins + 1)
-        heights = np.diff(posterior_cdf(backward(edges))) / np.diff(edges)
+
+        own = np.sort(places[-3:-1])
+        own = np.clip(own + 0.1 * np.ptp(own) * np.array([-1, 1]), low, high)
+        count = max(round(bins * np.ptp(own) / (high - low)), _FEWEST_BINS)
+        edges = np.linspace(own[0], own[1], count + 1)
+        peak = (heights := np.diff(posterior_cdf(backward(edges))) / np.diff(edges)).max()
         ax.stairs(heights, edges, fill=True, alpha=0.6, color="C0", label="posterior")
         edges = np.linspace(low, high, 401)
         heights = np.diff(prior_cdf(backward(edges))) / np.diff(edges)
         ax.plot((edges[1:] + edges[:-1]) / 2, heights, color="C1", label="prior")
+        # A prior may have a pole, which would flatten all else.
+        ax.set_ylim(0, 1.08 * np.nanmax([peak, min(heights.max(), 2 * np.quantile(heights, 0.9))]))
         if scale_name:
             ticks = _ticks(forward, backward, low, high, family.base)
             labels = [f"{tick:.4g}".replace("inf", "\N{INFINITY}") for tick in ticks]

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pymc as pm
+import xarray as xr
 from numpy.typing import NDArray
 from pytensor.compile.mode import Mode
 
@@ -16,8 +17,10 @@ from pymc_pcprior.summaries.variables import (
     ModelPrior,
     element_labels,
     element_positions,
+    find_covariance_priors,
     find_priors,
     posterior_of,
+    select,
 )
 
 if TYPE_CHECKING:
@@ -39,7 +42,7 @@ def plot_prior_posterior(
 
     A shape is shown on the asinh scale and degrees of freedom on the reciprocal scale, which puts
     the normal at a finite place. Areas are probabilities. A random ``theta`` is averaged over its
-    own prior.
+    own prior. A PC prior that is the ``sd_dist`` of ``pm.LKJCholeskyCov`` gets a panel for each sd.
 
     Parameters
     ----------
@@ -65,12 +68,13 @@ def plot_prior_posterior(
             idata = pm.sample()
             pcp.plot_prior_posterior(idata, var_names="alpha")
     """
-    priors = find_priors(pymc_model(model))
-    posterior = (
-        posterior_of(idata, list(priors) if var_names is None else var_names, coords)
-        if priors
-        else {}
-    )
+    model, everything = pymc_model(model), posterior_of(idata)
+    priors = find_priors(model)
+    for factor, prior in find_covariance_priors(model).items():
+        priors[sds := f"{factor}_stds"] = prior
+        if sds not in everything and factor in everything:
+            everything[sds] = _row_lengths(everything[factor], f"{sds}_dim_0")
+    posterior = select(everything, list(priors) if var_names is None else var_names, coords)
     if others := [name for name in posterior if name not in priors]:
         raise ValueError(f"{others[0]!r} has no PC prior; these have: {list(priors)}.")
     count = sum(int(np.prod(variable.shape[:-2])) for variable in posterior.values())
@@ -84,7 +88,7 @@ def plot_prior_posterior(
 
     free_axes = iter(axes)
     for name, variable in posterior.items():
-        prior, whole = priors[str(name)], idata.posterior[name]
+        prior, whole = priors[str(name)], everything[name]
         drawn = pm.draw(
             [*prior.params, *prior.bounds],
             _HYPERPRIOR_DRAWS,
@@ -92,7 +96,7 @@ def plot_prior_posterior(
             mode=Mode("py", "fast_compile"),
         )
         # Axes: element, setting (parameters, then bounds), draw from the hyperprior.
-        position, shape = element_positions(whole, variable), whole.shape[2:]
+        position, shape = element_positions(whole, variable), whole.shape[:-2]
         settings = np.array(
             [[np.broadcast_to(one, shape).flat[position] for one in many] for many in drawn]
         ).transpose(2, 0, 1)
@@ -106,6 +110,13 @@ def plot_prior_posterior(
     return axes
 
 
+def _row_lengths(packed: xr.DataArray, dim: str) -> xr.DataArray:
+    """The standard deviations that belong to a packed Cholesky factor of a covariance matrix."""
+    size = int(np.sqrt(2 * len(packed)))
+    squares = np.add.reduceat(packed.values**2, np.arange(size).cumsum())
+    return xr.DataArray(np.sqrt(squares), dims=(dim, "chain", "draw"))
+
+
 def _draw_element(ax: Axes, prior: ModelPrior, label: str, draws: Any, setting: Any) -> None:
     bulk = np.median(prior.ppf([0.1, 0.9], setting), axis=0)
     draw_panel(
@@ -115,5 +126,5 @@ def _draw_element(ax: Axes, prior: ModelPrior, label: str, draws: Any, setting: 
         prior_cdf=lambda x: prior.cdf(x, setting).mean(0),
         posterior_cdf=lambda x: np.searchsorted(draws, x, side="right") / draws.size,
         span=[*bulk, *np.quantile(draws, [0.002, 0.998])],
-        bins=70,
+        bins=60,
     )

@@ -1,6 +1,7 @@
 """The skewness that a shape gives to the distribution that it feeds."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
@@ -23,15 +24,21 @@ _SLOTS = {
 _NORMAL_NU = 1e17
 
 
-def skew_t_skewness(alpha: Floats, nu: Floats) -> Floats:
-    """Pearson's skewness (Azzalini and Capitanio, 2003), with its infinite limit for ``nu <= 3``."""
-    delta, finite = alpha / np.hypot(1, alpha), nu > 3
-    nu = np.where(finite, np.minimum(nu, _NORMAL_NU), 4.0)
-    mean = delta * np.sqrt(nu / np.pi) / poch((nu - 1) / 2, 0.5)
-    second = nu / (nu - 2)
-    third = mean * (3 - delta**2) * nu / (nu - 3)
-    skewness = (third - 3 * mean * second + 2 * mean**3) / (second - mean**2) ** 1.5
-    return np.where(finite | (alpha == 0), skewness, np.copysign(np.inf, alpha))
+def skew_t_moments(alpha: Any = 0.0, nu: Any = np.inf) -> tuple[Floats, Floats, Floats]:
+    """The mean, sd and skewness of a skew-t with location 0 and scale 1.
+
+    Where ``nu`` is too small for one to exist, it has its infinite limit, or NaN with no shape.
+    """
+    delta, nu = alpha / np.hypot(1, alpha), np.minimum(nu, _NORMAL_NU)
+    with np.errstate(all="ignore"):
+        mean, second = delta * np.sqrt(nu / np.pi) * poch(nu / 2, -0.5), nu / (nu - 2)
+        sd = np.sqrt(second - mean**2)
+        third = mean * (3 - delta**2) * nu / (nu - 3)
+        return (
+            np.where(nu > 1, mean, np.where(delta == 0, 0, delta * np.inf)),
+            np.where(nu > 2, sd, np.inf),
+            np.where(nu > 3, (third - 3 * mean * second + 2 * mean**3) / sd**3, delta * np.inf),
+        )
 
 
 def skewness_draws(draws: Draws, name: str) -> Floats | None:
@@ -44,8 +51,7 @@ def skewness_draws(draws: Draws, name: str) -> Floats | None:
     for shape, tails in _fed_by(draws, name):
         shape, tails = (x.ravel() for x in pt.broadcast_arrays(shape, tails))
         # Distinct fractions pass through indexing and broadcasting, but not through arithmetic.
-        labels = np.pi + np.arange(alpha.shape[1])
-        labels = labels.astype(draws.model[name].dtype)
+        labels = (np.pi + np.arange(alpha.shape[1])).astype(draws.model[name].dtype)
         seen = uncompiled([draws.model[name]], shape)(labels.reshape(draws.values[name].shape[1:]))
         if not (np.isin(seen, labels).all() and draws.can_evaluate([tails])):
             return None
@@ -57,7 +63,7 @@ def skewness_draws(draws: Draws, name: str) -> Floats | None:
         if not (np.isnan(nu[:, fed]) | (nu[:, fed] == own)).all():
             return None
         nu[:, fed] = own
-    return None if np.isnan(nu).all() else np.where(np.isnan(nu), nu, skew_t_skewness(alpha, nu))
+    return None if np.isnan(nu).all() else np.where(np.isnan(nu), nu, skew_t_moments(alpha, nu)[2])
 
 
 def _fed_by(draws: Draws, name: str) -> Iterator[tuple[Variable, Variable]]:

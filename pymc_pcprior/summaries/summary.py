@@ -16,7 +16,7 @@ from pymc_pcprior.priors.student_df import PCStudentDF
 from pymc_pcprior.summaries.draws import Draws
 from pymc_pcprior.summaries.heavy_tails import PILES_UP, wants_heavier_tails
 from pymc_pcprior.summaries.skewness import skewness_draws
-from pymc_pcprior.summaries.variables import element_labels, element_positions, posterior_of
+from pymc_pcprior.summaries.variables import element_labels, element_positions, posterior_of, select
 
 _HUGE = 1e150
 
@@ -46,7 +46,8 @@ def summary(
     model : pymc.Model or bambi.Model, optional
         The sampled model, or by default the current one.
     var_names, coords : optional
-        The variables, and the labels along their dimensions, to include.
+        The variables, and the labels along their dimensions, to include. By default, auxiliary
+        variables, whose names end in ``_aux``, are left out.
     prob : float, default 0.95
         The mass of the intervals.
 
@@ -74,16 +75,16 @@ def summary(
     """
     if not 0 < prob < 1:
         raise ValueError(f"prob must lie in (0, 1), got {prob}.")
-    posterior = posterior_of(idata, var_names, coords)
+    posterior = posterior_of(idata)
     model = pm.Model.get_context(error_if_none=False) if model is None else model
     draws = None if model is None else Draws(idata, model)
     tables = []
     notes: dict[str, str] = {}
-    for name, variable in posterior.items():
+    for name, variable in select(posterior, var_names, coords).items():
         tables.append(table := _table(str(name), variable, prob))
         if draws is None or name not in draws.priors:
             continue
-        positions = element_positions(idata.posterior[name], variable)
+        positions = element_positions(posterior[name], variable)
         for label, derived in _derived(draws, str(name), variable, positions):
             tables.append(_table(label, derived, prob))
         if isinstance(draws.priors[str(name)].family, PCStudentDF.family):

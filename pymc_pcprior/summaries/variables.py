@@ -14,6 +14,9 @@ from pymc_pcprior._distribution.family import Family
 from pymc_pcprior._distribution.frozen import FrozenDistribution
 from pymc_pcprior._typing import Floats
 
+#: The end of the name of a variable that only serves the sampler, such as an effect's innovations.
+AUXILIARY = "_aux"
+
 
 class ModelPrior(NamedTuple):
     """A variable's family, with parameters and truncation bounds that broadcast to its shape."""
@@ -67,53 +70,68 @@ def distribution_at(node: Apply) -> Distribution | None:
     return Distribution(op, inputs[len(inputs) - len(op.ndims_params) :], bounds)
 
 
+def _prior_of(rv: Variable) -> ModelPrior | None:
+    """A random variable's prior, if that is one of this package's, truncated or not."""
+    node = rv.owner
+    while node.op.__class__.__name__ == "Transpose":  # In `pymc.dims` models.
+        node = node.inputs[0].owner
+    if (distribution := distribution_at(node)) is None:
+        return None
+    op, params, bounds = distribution
+    if not (isinstance(getattr(op, "family", None), Family) and hasattr(op.family, "base")):
+        return None
+    if hasattr(rv, "dims"):
+        params = [
+            p.expand_dims([d for d in rv.dims if d not in p.dims]).transpose(*rv.dims).values
+            for p in params
+        ]
+    return ModelPrior(op.family, params, bounds)
+
+
 def find_priors(model: pm.Model) -> dict[str, ModelPrior]:
-    """The free variables that have one of this package's priors, truncated or not."""
-    found = {}
-    for rv in model.free_RVs:
-        node = rv.owner
-        while node.op.__class__.__name__ == "Transpose":  # In `pymc.dims` models.
-            node = node.inputs[0].owner
-        if (distribution := distribution_at(node)) is None:
-            continue
-        op, params, bounds = distribution
-        if not (isinstance(getattr(op, "family", None), Family) and hasattr(op.family, "base")):
-            continue
-        if hasattr(rv, "dims"):
-            params = [
-                p.expand_dims([d for d in rv.dims if d not in p.dims]).transpose(*rv.dims).values
-                for p in params
-            ]
-        found[rv.name] = ModelPrior(op.family, params, bounds)
-    return found
+    """The free variables that have one of this package's priors."""
+    return {rv.name: prior for rv in model.free_RVs if (prior := _prior_of(rv))}
 
 
-def posterior_of(idata: Any, var_names: str | Sequence[str] | None, coords: Any) -> xr.Dataset:
-    """The chosen part of the posterior group, with chain and draw as the last dimensions."""
+def find_covariance_priors(model: pm.Model) -> dict[str, ModelPrior]:
+    """Each ``pm.LKJCholeskyCov`` whose ``sd_dist`` is one of this package's priors."""
+    return {
+        rv.name: prior
+        for rv in model.free_RVs
+        if type(rv.owner.op).__name__ == "_LKJCholeskyCovRV"
+        and (prior := _prior_of(rv.owner.inputs[-1]))
+    }
+
+
+def posterior_of(idata: Any) -> xr.Dataset:
+    """The posterior group, with chain and draw as the last dimensions."""
     if not hasattr(idata, "posterior"):
         raise TypeError(
             f"idata must hold posterior draws, as from pm.sample() or a fit's sample(), but this "
             f"{type(idata).__name__} has none."
         )
-    posterior = xr.Dataset(idata.posterior.data_vars)
-    if var_names is None:  # Some samplers also store the transformed values.
-        var_names = [str(name) for name in posterior if not is_transformed_name(str(name))]
+    return xr.Dataset(idata.posterior.data_vars).transpose(..., "chain", "draw")
+
+
+def select(posterior: xr.Dataset, var_names: str | Sequence[str] | None, coords: Any) -> xr.Dataset:
+    """The chosen variables and labels. By default, all but those that only serve the sampler."""
+    if var_names is None:
+        var_names = [
+            name
+            for name in map(str, posterior)
+            if not (is_transformed_name(name) or name.endswith(AUXILIARY))
+        ]
     names = [var_names] if isinstance(var_names, str) else list(var_names)
     if missing := [name for name in names if name not in posterior]:
         raise KeyError(f"{missing[0]!r} is not in the posterior, which has {list(posterior)}.")
-    posterior = posterior[names]
     # Lists keep a dimension that is cut to one label.
-    chosen = {
-        dim: np.atleast_1d(labels)
-        for dim, labels in (coords or {}).items()
-        if dim in posterior.dims or dim not in idata.posterior.dims
-    }
-    return posterior.sel(chosen).transpose(..., "chain", "draw")
+    return posterior.sel({dim: np.atleast_1d(x) for dim, x in (coords or {}).items()})[names]
 
 
 def element_labels(name: str, variable: xr.DataArray) -> Iterator[str]:
     """``name[a, b]`` for each element, in row-major order, as ArviZ labels them."""
-    labels = [variable[dim].values for dim in variable.dims[:-2]]
+    # Pandas writes dates without a time of day if they have none.
+    labels = [variable[dim].to_index().to_flat_index().astype(str) for dim in variable.dims[:-2]]
     for index in np.ndindex(variable.shape[:-2]):
         inside = ", ".join(str(values[i]) for values, i in zip(labels, index, strict=True))
         yield f"{name}[{inside}]" if index else name

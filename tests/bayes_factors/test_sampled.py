@@ -141,6 +141,25 @@ def test_correlation_agrees_with_quadrature_on_both_sides_or_one(lower):
     assert_right(pcp.bayes_factor(idata, model, "rho"), truth, "conditional ratio", at_most=0.03)
 
 
+def test_an_element_and_an_effect_are_found_by_name():
+    y, thetas = np.array([0.4, 2.5]), np.array([3.0, 1.0])
+    with pm.Model(coords={"k": ["a", "b"]}) as model:
+        sd, extra = pcp.PCSigma("sd", thetas, dims="k"), pcp.PCSigma("extra", 2.0)
+        pm.Deterministic("effect", pcp.PCCorrelation("rho") * extra)
+        pm.Normal("y", 0, (1 + sd**2) ** 0.5, observed=y)
+    rng, grid = np.random.default_rng(1), stats.expon.ppf(LEVELS)[:, None] / thetas
+    heights = stats.norm.logpdf(y, 0, np.hypot(1, grid))
+    sd = [rng.choice(grid[:, k], 400, p=special.softmax(heights[:, k])) for k in (0, 1)]
+    draws = {"sd": np.transpose(sd), "extra": rng.exponential(0.5, 400), "rho": rng.random(400)}
+    posterior = {name: as_chains(x) for name, x in draws.items()}
+    idata = to_arviz({"posterior": posterior}, model.coords, {"sd": ["k"]})
+    truth = stats.norm.logpdf(y[1]) - special.logsumexp(heights[:, 1], b=1 / len(grid))
+    assert_right(pcp.bayes_factor(idata, model, "sd[b]"), truth, "conditional ratio", at_most=0.03)
+    unused = pcp.bayes_factor(idata, model, "effect")
+    assert unused.name == "extra"
+    assert_right(unused, 0.0, "conditional ratio", at_most=0.03)
+
+
 def test_refuses_what_is_undefined_or_unsound():
     rng = np.random.default_rng(1)
     draws = {"sigma": rng.gamma(5, 0.2, 400), "nu": 3 + rng.gamma(3, size=400)}
