@@ -19,14 +19,24 @@ def as_float64(x: Any) -> TensorVariable:
 
 
 def polynomial(x: TensorVariable, coefficients: Any) -> TensorVariable:
-    """Evaluate ``c[0] + c[1] x + ...``."""
+    """Evaluate ``c[0] + c[1] x + ...``. The coefficients broadcast against ``x``."""
     x = opaque(x)
     if len(coefficients) > 6:  # Two short chains of multiplications overlap in the processor.
         return polynomial(x * x, coefficients[::2]) + x * polynomial(x * x, coefficients[1::2])
-    *lower, total = (pt.constant(c, dtype="float64") for c in coefficients)
+    *lower, total = map(as_float64, coefficients)
     for coefficient in reversed(lower):
         total = total * x + coefficient
     return total
+
+
+def rows(x: TensorVariable) -> list[TensorVariable]:
+    """Split along a first axis of known length."""
+    return [x[k] for k in range(x.type.shape[0])]
+
+
+def magnitude(x: TensorVariable) -> TensorVariable:
+    """``|x|`` with the slope 1 at 0, which a smooth function that is built from two halves needs."""
+    return pt.where(x < 0, -x, x)
 
 
 def log_one_minus_exp(x: TensorVariable) -> TensorVariable:

@@ -7,8 +7,7 @@ import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
 from pymc_pcprior._pytensor.derivatives import with_derivatives
-from pymc_pcprior._pytensor.elementary import polynomial
-from pymc_pcprior._pytensor.opaque import opaque
+from pymc_pcprior._pytensor.elementary import TINY, polynomial
 
 _BERNOULLI = [1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6]
 _SHIFT = 8  # From here on the asymptotic series has 13 digits.
@@ -16,15 +15,15 @@ _SHIFT = 8  # From here on the asymptotic series has 13 digits.
 
 def digamma_gaps(x: TensorVariable) -> tuple[TensorVariable, TensorVariable]:
     """``x (log x - digamma x)`` and ``x^2 (trigamma x - 1 / x)``, which both fall from 1 to 1/2."""
-    shares = [opaque(x / (x + k)) for k in range(1, _SHIFT + 1)]
+    shares = [x / (x + k) for k in range(1, _SHIFT + 1)]
     *steps, last = shares
-    inverse = opaque(1 / (x + _SHIFT))
+    inverse = 1 / (x + _SHIFT)
     first = 0.5 + inverse * polynomial(
         inverse**2, [b / (2 * k + 2) for k, b in enumerate(_BERNOULLI)]
     )
     second = 0.5 + inverse * polynomial(inverse**2, _BERNOULLI)
     return (
-        1 + sum(steps) + last * first - x * pt.log1p(_SHIFT / pt.maximum(x, 1e-300)),
+        1 + sum(steps) + last * first - x * pt.log1p(_SHIFT / pt.maximum(x, TINY)),
         1 + sum(step**2 for step in steps) + last**2 * second - _SHIFT * last,
     )
 

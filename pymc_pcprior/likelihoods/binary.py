@@ -12,9 +12,9 @@ from pymc_pcprior._distribution.distribution import Resolved, ScalarDistribution
 from pymc_pcprior._distribution.family import Family
 from pymc_pcprior._distribution.frozen import FrozenDistribution
 from pymc_pcprior._pytensor.elementary import as_float64, polynomial
-from pymc_pcprior._pytensor.opaque import opaque
-from pymc_pcprior._special import skew_normal, student_t
+from pymc_pcprior._special import skew_normal
 from pymc_pcprior._special.normal import log_ndtr
+from pymc_pcprior._special.student_t import StudentT
 from pymc_pcprior.likelihoods.arguments import binary_outcome, parameter
 
 
@@ -93,7 +93,7 @@ class Probit(BinaryDistribution):
 class SkewProbitFamily(BinaryFamily):
     def log_link(self, sign: Any, eta: TensorVariable, alpha: TensorVariable) -> TensorVariable:
         mean, sd = skew_normal.mean_and_sd(alpha)
-        return skew_normal.log_cdf(sign * opaque(mean + sd * eta), sign * alpha)
+        return skew_normal.log_tail_and_slopes(mean + sd * eta, alpha, upper=sign < 0)[0]
 
 
 class SkewProbit(BinaryDistribution):
@@ -130,7 +130,7 @@ _ROBIT_SCALE = [1, (1.5**2 + 1) / 4, (5 * 1.5**4 + 16 * 1.5**2 + 3) / 96]
 @dataclass(frozen=True)
 class RobitFamily(BinaryFamily):
     def log_link(self, sign: Any, eta: TensorVariable, nu: TensorVariable) -> TensorVariable:
-        return student_t.log_cdf(sign * eta * polynomial(1 / nu, _ROBIT_SCALE), nu)
+        return StudentT(nu).log_cdf(sign * eta * polynomial(1 / nu, _ROBIT_SCALE))
 
     def checked(self, result: TensorVariable, eta: Any, nu: TensorVariable) -> TensorVariable:
         return check_parameters(result, nu > 0, msg="nu > 0")

@@ -12,7 +12,6 @@ from pytensor.tensor import TensorVariable
 from pymc_pcprior._distribution.distribution import Resolved, ScalarDistribution, constructors
 from pymc_pcprior._distribution.family import Family
 from pymc_pcprior._distribution.frozen import FrozenDistribution
-from pymc_pcprior._pytensor.opaque import opaque
 from pymc_pcprior._pytensor.random import standard_normal
 from pymc_pcprior._special import skew_normal as standard
 from pymc_pcprior.likelihoods.arguments import parameter
@@ -28,24 +27,22 @@ class SkewNormalFamily(Family):
 
     def direct(self, *params: TensorVariable) -> tuple[TensorVariable, ...]:
         """Location, scale and shape."""
-        location, scale, shape = map(opaque, params)
+        location, scale, shape = params
         if not self.centred:
             return location, scale, standard.shape_of(shape) if self.by_skewness else shape
         # The centred density is smooth in the skewness, but nearer 0 its gradient would cancel.
-        alpha = opaque(standard.shape_of(shape, floor=1e-12)) if self.by_skewness else shape
+        alpha = (standard.shape_of(shape, floor=1e-12)) if self.by_skewness else shape
         unit_mean, unit_sd = standard.mean_and_sd(alpha)
-        sigma = opaque(scale / unit_sd)
-        return opaque(location - sigma * unit_mean), sigma, alpha
+        sigma = scale / unit_sd
+        return location - sigma * unit_mean, sigma, alpha
 
     def log_density(self, x: TensorVariable, *params: TensorVariable) -> TensorVariable:
         mu, sigma, alpha = self.direct(*params)
-        z = opaque((x - mu) * opaque(1 / sigma))
-        return standard.log_pdf(z, alpha) - opaque(pt.log(sigma))
+        return standard.log_pdf((x - mu) / sigma, alpha) - pt.log(sigma)
 
     def log_tail(self, x: TensorVariable, *params: TensorVariable, upper: bool) -> TensorVariable:
         mu, sigma, alpha = self.direct(*params)
-        z = (x - mu) / sigma
-        return standard.log_cdf(-z, -alpha) if upper else standard.log_cdf(z, alpha)
+        return standard.log_tail_and_slopes((x - mu) / sigma, alpha, upper=upper)[0]
 
     def quantile(
         self, below: TensorVariable, above: TensorVariable, *params: TensorVariable

@@ -16,7 +16,7 @@ from pymc_pcprior._pytensor.numpy_function import numpy_function
 from pymc_pcprior._pytensor.roots import increasing_root
 from pymc_pcprior._special.normal import scaled_tail
 from pymc_pcprior._special.skew_normal import delta_of
-from pymc_pcprior.priors.skew_normal_kld import NODES, WEIGHTS
+from pymc_pcprior._special.skew_normal_kld import NODES, WEIGHTS
 
 _POINTS, _POINT_WEIGHTS = np.polynomial.legendre.leggauss(20)
 

@@ -6,10 +6,10 @@ from typing import Any
 from pytensor.tensor import TensorVariable
 
 from pymc_pcprior._distribution.distribution import Resolved, constructors
+from pymc_pcprior._special.quintic_kld import quintic_distance, quintic_peak
+from pymc_pcprior._special.skew_normal_kld import MAX_DISTANCE, skew_normal_distance
 from pymc_pcprior.priors.distance import Distance
 from pymc_pcprior.priors.pc import FrozenPCPrior, PCFamily, PCPrior
-from pymc_pcprior.priors.quintic_kld import quintic_distance, quintic_peak
-from pymc_pcprior.priors.skew_normal_kld import MAX_DISTANCE, skew_normal_distance
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,7 @@ class PCSkewShapeFamily(PCFamily):
     solver_steps = 5
 
     def distance(self, alpha: TensorVariable) -> Distance:
-        return skew_normal_distance(alpha)
+        return Distance(*skew_normal_distance(alpha))
 
 
 @dataclass(frozen=True)

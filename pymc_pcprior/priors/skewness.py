@@ -14,17 +14,17 @@ from pymc_pcprior._pytensor.elementary import TINY, polynomial
 from pymc_pcprior._pytensor.numpy_function import numpy_function
 from pymc_pcprior._pytensor.opaque import opaque
 from pymc_pcprior._special.skew_normal import MAX_SKEWNESS, SKEWNESS_FACTOR, B
+from pymc_pcprior._special.skew_normal_kld import skew_normal_distance
 from pymc_pcprior.priors.distance import Distance
 from pymc_pcprior.priors.pc import PCFamily, PCPrior
-from pymc_pcprior.priors.skew_normal_kld import skew_normal_distance
 
 
 def _distance_per_skewness(c: np.ndarray) -> np.ndarray:
     """The distance divided by the skewness, at ``c = 1 / sqrt(1 + alpha^2)``."""
     alpha, mean = np.sqrt(1 - c**2) / c, B * np.sqrt(1 - c**2)
-    by_difference = numpy_function(lambda a: skew_normal_distance(a).value, 1)(
-        alpha
-    ) ** 2 + np.log1p(-(mean**2))
+    by_difference = numpy_function(lambda a: skew_normal_distance(a)[0], 1)(alpha) ** 2 + np.log1p(
+        -(mean**2)
+    )
     # That cancels to order alpha^6. The expectation of r log r - r + 1, for the density ratio r, does not.
     x, weights = np.polynomial.hermite_e.hermegauss(100)
     z = mean + np.sqrt(1 - mean**2) * x[:, None]

@@ -8,9 +8,9 @@ import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
 from pymc_pcprior._distribution.distribution import Resolved, constructors
+from pymc_pcprior._special.student_kld import student_distance
 from pymc_pcprior.priors.distance import Distance
 from pymc_pcprior.priors.pc import FrozenPCPrior, PCFamily, PCPrior
-from pymc_pcprior.priors.student_kld import student_distance
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class PCStudentDFFamily(PCFamily):
     capped, solver_steps = True, 12
 
     def distance(self, nu: TensorVariable) -> Distance:
-        return student_distance(nu, self.standardized)
+        return Distance(*student_distance(nu, self.standardized))
 
     def start(self, theta: TensorVariable) -> TensorVariable:
         # Near the median, with no solver to compile.

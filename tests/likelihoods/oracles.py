@@ -69,3 +69,62 @@ def robit_logp(eta, nu):
         return mp.log(tail if t < 0 else 1 - tail)
 
     return with_gradient(log_cdf, eta, nu)
+
+
+def _log_t_pdf(x, nu):
+    return -(nu + 1) / 2 * mp.log1p(x**2 / nu) - mp.log(mp.sqrt(nu) * mp.beta(nu / 2, 0.5))
+
+
+def _log_t_cdf(x, nu):
+    """From the hypergeometric series of the centre or of the tail, whichever converges."""
+    log_pdf = _log_t_pdf(x, nu)
+    if x**2 < min(nu, 100):
+        centre = mp.hyp2f1((nu + 1) / 2, 1, 1.5, x**2 / (nu + x**2))
+        return mp.log(0.5 + x * mp.exp(log_pdf) * centre)
+    if nu < 1000:
+        series = mp.hyp2f1(0.5, 1, nu / 2 + 1, -nu / x**2)
+    else:  # The terms fall to exp(-50) or less before they grow.
+        series = sum(mp.rf(0.5, k) / mp.rf(nu / 2 + 1, k) * (-nu / x**2) ** k for k in range(45))
+    log_tail = log_pdf + mp.log(series * (1 + x**2 / nu) / abs(x))
+    return log_tail if x < 0 else mp.log1p(-mp.exp(log_tail))
+
+
+@cache
+@mp.workdps(80)
+def skew_t_logpdf(x, alpha, nu):
+    def log_pdf(x, alpha, nu):
+        skewed = alpha * x * mp.sqrt((nu + 1) / (nu + x**2))
+        return mp.log(2) + _log_t_pdf(x, nu) + _log_t_cdf(skewed, nu + 1)
+
+    return with_gradient(log_pdf, x, alpha, nu)
+
+
+@cache
+@mp.workdps(80)
+def skew_t_logcdf(x, alpha, nu):
+    """From Owen's integral mixed over the t's scale, on one rule for all the differences."""
+    h, a = abs(x), abs(alpha)
+    width = 1 / (h**2 * (a + 1 / (h + 1e-300)) / (1 + h**2 * (1 + a**2) / nu) + 1 / (1 + a))
+    steps = [width * mp.exp(mp.mpf(k) / 6) for k in range(-165, 180)]
+
+    def log_cdf(x, alpha, nu):
+        def short(a):
+            terms = (
+                step * (1 + x**2 * (1 + (a + step) ** 2) / nu) ** (-nu / 2) / (1 + (a + step) ** 2)
+                for step in steps
+            )
+            return sum(terms) / (6 * mp.pi)
+
+        if alpha >= 0:
+            inner = 0 if x < 0 else 2 * mp.exp(_log_t_cdf(x, nu)) - 1
+            return mp.log(inner + short(alpha))
+        return mp.log((2 * mp.exp(_log_t_cdf(x, nu)) if x < 0 else 1) - short(-alpha))
+
+    x, alpha, nu = map(mp.mpf, (x, alpha, nu))
+    value, step = log_cdf(x, alpha, nu), nu * mp.mpf(10) ** -30
+    nu_slope = (log_cdf(x, alpha, nu + step) - value) / step
+    skewed = alpha * x * mp.sqrt((nu + 1) / (nu + x**2))
+    x_slope = 2 * mp.exp(_log_t_pdf(x, nu) + _log_t_cdf(skewed, nu + 1) - value)
+    spread = 1 + alpha**2
+    alpha_slope = -mp.exp(-nu / 2 * mp.log1p(x**2 * spread / nu) - value) / (mp.pi * spread)
+    return [float(result) for result in (value, x_slope, alpha_slope, nu_slope)]

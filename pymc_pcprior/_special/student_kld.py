@@ -20,9 +20,8 @@ from pytensor.tensor import TensorVariable
 
 from pymc_pcprior._pytensor.derivatives import with_derivatives
 from pymc_pcprior._pytensor.elementary import polynomial
-from pymc_pcprior._pytensor.opaque import opaque, staged
+from pymc_pcprior._pytensor.opaque import staged
 from pymc_pcprior._typing import Floats
-from pymc_pcprior.priors.distance import Distance
 
 
 def _remainder_series(power: int, degree: int) -> Chebyshev:
@@ -48,21 +47,19 @@ _LEVEL, _FALL, _FALL_SLOPE = (
 )
 
 
-def student_distance(nu: TensorVariable, standardized: bool) -> Distance:
-    """``sqrt(2 KLD)`` for ``nu > 2``."""
+def student_distance(nu: TensorVariable, standardized: bool) -> tuple[TensorVariable, ...]:
+    """``sqrt(2 KLD)`` for ``nu > 2``, its slope, and ``log |slope|``."""
     nu = staged(nu)
-    inverse, w, pole = (opaque(1 / (nu + shift)) for shift in (0, 2, -2))
+    inverse, w, pole = ((1 / (nu + shift)) for shift in (0, 2, -2))
     variance = 1 + 2 * pole
     # `level` is nu^2 KLD and `fall` is -nu^3 KLD'. Both tend to constants.
     if standardized:
-        small = nu > 100
         # Rounding `variance` and taking its plain log costs 1e-16 nu^2, so the series starts early.
-        log_variance = staged(pt.log(staged(variance)))
         moderate = pt.minimum(nu, 200)
         level = pt.where(
-            small,
+            nu > 100,
             polynomial(inverse, [2 ** (k + 1) / (k + 2) for k in range(7)]),
-            moderate * (moderate * log_variance / 2 - 1),
+            moderate * (moderate * staged(pt.log(staged(variance))) / 2 - 1),
         )
         fall, fall_slope = 2 * variance, -4 * pole**2
     else:
@@ -72,12 +69,10 @@ def student_distance(nu: TensorVariable, standardized: bool) -> Distance:
     fall -= polynomial(w, _FALL)
     fall_slope += w**2 * polynomial(w, _FALL_SLOPE)
 
-    reciprocal_root = opaque(1 / pt.sqrt(2 * level))
-    scaled_slope = fall * reciprocal_root
-    log_slope = 2 * pt.log(staged(pt.sqrt(scaled_slope) * inverse))  # The slope can underflow.
-    bend = staged(fall_slope / fall + inverse * (scaled_slope * reciprocal_root - 3))
-    return Distance(
-        value=staged(2 * level * reciprocal_root * inverse),
-        slope=staged(-scaled_slope * inverse * inverse),
-        log_slope=with_derivatives(log_slope, (nu, bend)),
+    root = pt.sqrt(2 * level)
+    rate = fall / root  # Minus the slope times nu^2. The slope itself can underflow.
+    bend = fall_slope / fall + inverse * (rate / root - 3)
+    distance, slope, root_slope, bend = map(
+        staged, [root * inverse, -rate * inverse**2, pt.sqrt(rate) * inverse, bend]
     )
+    return distance, slope, with_derivatives(2 * pt.log(root_slope), (nu, bend))
