@@ -90,7 +90,9 @@ def _gaussian(density: Density, centre: Floats) -> tuple[Floats, Floats]:
 
 def _misfit(k: float, log_weights: Floats) -> str:
     """What the importance weights show to be wrong with the approximation, if anything."""
-    moved = np.abs(softmax(log_weights) - 1 / log_weights.size).sum() / 2
+    # Truncated, or one far draw in a light tail would decide the matter.
+    weights = np.minimum(softmax(log_weights), log_weights.size**-0.5)
+    moved = np.abs(weights / weights.sum() - 1 / weights.size).sum() / 2
     if moved <= (_MAX_MOVED if k <= _MAX_PARETO_K else _MAX_MOVED_WITH_HIGH_K):
         return ""
     return f"{moved:.0%} of its probability is misplaced, and Pareto k is {k:.2f}"
