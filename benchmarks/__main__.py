@@ -4,7 +4,16 @@ import importlib
 import os
 import sys
 
-SUITES = ["priors", "likelihoods", "fits", "probit", "extensions", "features", "calibration"]
+SUITES = [
+    "priors",
+    "likelihoods",
+    "fits",
+    "effects",
+    "probit",
+    "extensions",
+    "features",
+    "calibration",
+]
 
 if __name__ == "__main__":
     os.environ.setdefault("OMP_NUM_THREADS", "1")

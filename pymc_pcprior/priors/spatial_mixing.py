@@ -11,23 +11,23 @@ from pytensor.tensor import TensorVariable
 from pymc_pcprior._distribution.distribution import Resolved, constructors
 from pymc_pcprior._pytensor.elementary import leading
 from pymc_pcprior._typing import Floats
-from pymc_pcprior.priors.icar import icar_structure
+from pymc_pcprior.priors.icar import icar_spectrum
 from pymc_pcprior.priors.pc import FrozenPCPrior, PCFamily, PCPrior
 
 _MAX_TERMS = 64
 
 
-def compressed_spectrum(variances: Floats) -> tuple[Floats, Floats]:
+def compressed_spectrum(variances: Floats, counts: Floats) -> tuple[Floats, Floats]:
     """Nodes and weights that reproduce a sum over ``variances`` of anything smooth in their log."""
     nodes = variances[variances > 0]
-    logs, weights = np.log(nodes), np.ones(nodes.size)
+    logs, weights = np.log(nodes), counts[variances > 0]
     if nodes.size > _MAX_TERMS:
         centre, half = (logs.max() + logs.min()) / 2, np.ptp(logs) / 2 + 0.01
         points = chebpts1(_MAX_TERMS)
-        sums = chebvander((logs - centre) / half, _MAX_TERMS - 1).sum(0)
+        sums = weights @ chebvander((logs - centre) / half, _MAX_TERMS - 1)
         nodes = np.exp(centre + half * points)
         weights = np.linalg.solve(chebvander(points, _MAX_TERMS - 1).T, sums)
-    return np.append(nodes, 0), np.append(weights, np.sum(variances == 0))
+    return np.append(nodes, 0), np.append(weights, counts[variances == 0].sum())
 
 
 @dataclass(frozen=True)
@@ -79,8 +79,8 @@ class PCSpatialMixing(PCPrior):
         The rate. The default gives ``P(phi > 0.5) = 1/3``.
     threshold, tail_prob : array_like of float, optional
         In place of ``theta``: ``P(phi > threshold) = tail_prob``.
-    W : array_like or sparse matrix
-        The adjacency matrix. It may have islands and several components.
+    W : matrix, dict of neighbours, list of edges, or libpysal or NetworkX graph
+        The map, of up to 100,000 areas. It may have islands and several components.
     calibration : {"exact", "inla"}, default "exact"
         R-INLA finds the rate before it ends the support, so its ``tail_prob`` is only nominal.
 
@@ -118,7 +118,7 @@ class PCSpatialMixing(PCPrior):
     ) -> Resolved:
         if calibration not in ("exact", "inla"):
             raise ValueError(f"calibration must be 'exact' or 'inla', got {calibration!r}.")
-        variances, weights = compressed_spectrum(icar_structure(W).variances)
+        variances, weights = compressed_spectrum(*icar_spectrum(W))
         family = cls.family(tuple(variances), tuple(weights), calibration == "exact")
         return family.with_rate(theta, threshold, tail_prob)
 
