@@ -26,13 +26,16 @@ from pymc_pcprior.summaries.prior_posterior import plot_prior_posterior
 from pymc_pcprior.summaries.summary import summary
 
 if TYPE_CHECKING:
+    from pymc_pcprior._fit.loo import compare
     from pymc_pcprior._fit.marginal import MarginalPosterior
     from pymc_pcprior._fit.result import Fit
     from pymc_pcprior.bayes_factors.fits import fit_skew_normal, fit_skew_t, fit_student_t
     from pymc_pcprior.bayes_factors.result import ShapeFit, SkewTFit
+    from pymc_pcprior.bayes_factors.sampled import bayes_factor, sensitivity
     from pymc_pcprior.bayes_factors.simulation import plot_simulation_study, simulation_study
     from pymc_pcprior.find_map import find_MAP
     from pymc_pcprior.likelihoods.unified_skew_normal import UnifiedSkewNormal
+    from pymc_pcprior.loading import LoadedFit, load
     from pymc_pcprior.skew_laplace import fit_skew_laplace
 
 __version__ = "0.1.0"
@@ -44,6 +47,7 @@ __all__ = [
     "FrozenPCPrior",
     "ICARStructure",
     "JeffreysSkewShape",
+    "LoadedFit",
     "MarginalPosterior",
     "PCConcentration",
     "PCCorrelation",
@@ -66,6 +70,8 @@ __all__ = [
     "SkewProbit",
     "SkewTFit",
     "UnifiedSkewNormal",
+    "bayes_factor",
+    "compare",
     "derive_pc_prior",
     "find_MAP",
     "fit_skew_laplace",
@@ -73,8 +79,10 @@ __all__ = [
     "fit_skew_t",
     "fit_student_t",
     "icar_structure",
+    "load",
     "plot_prior_posterior",
     "plot_simulation_study",
+    "sensitivity",
     "simulation_study",
     "skew_normal_mean",
     "summary",
@@ -82,6 +90,9 @@ __all__ = [
 
 # These need Numba, SciPy and ArviZ, which take seconds to import, so they load on first use.
 _LAZY = {
+    "LoadedFit": "loading",
+    "load": "loading",
+    "compare": "_fit.loo",
     "SkewT": "likelihoods.skew_t",
     "bayes_factor": "bayes_factors.sampled",
     "sensitivity": "bayes_factors.sampled",

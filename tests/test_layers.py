@@ -14,7 +14,8 @@ LAYERS = [
     "summaries",
     "_fit effects find_map",
     "bambi bayes_factors dims probit skew_laplace",
-    "__init__ extras sklearn",
+    "loading sklearn",
+    "__init__ extras",
 ]
 
 

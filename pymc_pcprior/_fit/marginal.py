@@ -8,6 +8,10 @@ from pymc_pcprior._fit.axis import Axis, Cells, Prior
 from pymc_pcprior._typing import Floats
 
 
+class _Flat:
+    logpdf = staticmethod(np.zeros_like)
+
+
 class MarginalPosterior(Univariate):
     """The marginal posterior of a hyperparameter, with the methods of a frozen SciPy distribution."""
 
@@ -15,6 +19,18 @@ class MarginalPosterior(Univariate):
         self._axis, self._prior, self._cells, self._log_ratios = axis, prior, cells, log_ratios
         masses = np.exp(cells.log_prior + log_ratios)
         self._below, self._above = _cumulative(masses), _cumulative(masses[::-1])[::-1]
+
+    def to_table(self) -> list[Floats]:
+        """The edges of its cells in the hyperparameter's own units, and their log masses."""
+        return [self._axis.value(self._cells.edges), self._cells.log_prior + self._log_ratios]
+
+    @classmethod
+    def from_table(cls, edges: Floats, log_masses: Floats) -> "MarginalPosterior":
+        """The distribution that is uniform within each of those cells."""
+        axis = Axis("x", np.asarray, np.asarray, np.zeros_like, edges)
+        log_widths = np.log(np.diff(edges).clip(1e-300))
+        cells = Cells(edges, (edges[1:] + edges[:-1]) / 2, log_widths, 0.0, 0.0)
+        return cls(axis, _Flat(), cells, log_masses - log_widths)
 
     def without_data(self) -> "MarginalPosterior":
         """The prior in the same form, for it need not have a CDF of its own."""

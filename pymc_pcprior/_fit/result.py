@@ -11,27 +11,22 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from pymc_pcprior._arviz import as_chains, label_text, to_arviz
-from pymc_pcprior._inputs.design import Columns
+from pymc_pcprior._arviz import as_chains, to_arviz
+from pymc_pcprior._fit import loo, marginal_effects, plots, prediction, storage
+from pymc_pcprior._fit.data import Coords, Data
+from pymc_pcprior._fit.response import Draws, Predictive, Response
+from pymc_pcprior._fit.tables import describe, interval_levels, summary_columns
 from pymc_pcprior._inputs.limits import check_count, check_memory
 from pymc_pcprior._typing import Floats
 
-Coords = Mapping[str, Sequence[Any]]
-
 #: A printout shows at most this many rows of a variable, and otherwise the first ten.
 _PRINTED_ROWS = 30
-
-
-class Data(NamedTuple):
-    """What a model was fitted to."""
-
-    #: The outcomes, with classes coded as 0, 1, ...
-    y: Any
-    #: The labels along each axis of ``y``. The first are those of the caller's rows.
-    coords: Coords
-    #: The predictors, with any intercept, and how new rows are matched to them.
-    design: Floats
-    columns: Columns
+#: Predictions rest on this many draws, or on fewer if those would be more numbers than this.
+_DRAWS, _MOST_VALUES = 4000, 2**25
+#: The quantiles that a file holds as the fit had them. Others come from its draws.
+SAVED_LEVELS = np.concatenate(
+    [interval_levels(prob) for prob in (0.5, 0.8, 0.89, 0.9, 0.94, 0.95, 0.99)]
+)
 
 
 class Variable(NamedTuple):
@@ -59,23 +54,32 @@ class Fit:
         The variables that :meth:`sample` draws, in the order of :meth:`summary`.
     """
 
-    def __init__(self, title: str, data: Data, variables: dict[str, Variable]) -> None:
-        self._title, self._data, self.variables = title, data, variables
+    def __init__(
+        self, title: str, data: Data, response: Response, variables: dict[str, Variable]
+    ) -> None:
+        self._title, self._data, self._response, self.variables = title, data, response, variables
+        if data.dropped:
+            rows = "row with a missing value" if data.dropped == 1 else "rows with missing values"
+            self._title += f"\nDropped: {data.dropped} {rows}"
 
     # A model defines the first of these, and may know better than the others.
 
-    def _draw(self, count: int, random_seed: Any) -> dict[str, Floats]:
+    def _draw(self, count: int, random_seed: Any) -> Draws:
         """Joint draws of every variable, along the first axis."""
         raise NotImplementedError
 
-    @cached_property
-    def _summary_draws(self) -> dict[str, Floats]:
-        return self._draw(4000, 0)
+    def _fixed_draws(self, count: int) -> Draws:
+        """Draws that are the same on every call."""
+        return self._draw(count, 0)
 
     def _describe(self, name: str, levels: Floats, count: int) -> Floats:
-        """In four rows: the mean, sd and two quantiles of a variable's first ``count`` elements."""
-        draws = self._summary_draws[name]
-        return describe(draws.reshape(len(draws), -1)[:, :count], levels)
+        """The mean, sd and quantiles of a variable's first ``count`` elements, a row each."""
+        draws = self._draws[name]
+        return describe(draws.reshape(len(draws), -1).T[:count], levels)
+
+    def _figures(self) -> dict[str, Any]:
+        """The attributes that a saved fit keeps."""
+        return {}
 
     def _header(self) -> list[str]:
         """The lines of the printout above its table."""
@@ -83,6 +87,18 @@ class Fit:
 
     def _footer(self) -> list[str]:
         return []
+
+    @property
+    def _size(self) -> int:
+        return sum(variable.size for variable in self.variables.values())
+
+    @cached_property
+    def _draws(self) -> Draws:
+        return self._fixed_draws(4 * int(np.clip(_MOST_VALUES / self._size, 400, _DRAWS) / 4))
+
+    @property
+    def _predictive(self) -> Predictive:
+        return Predictive(self._data, self._response, self._draws)
 
     def sample(self, draws: int = 4000, random_seed: Any = None) -> Any:
         """Draw every variable from the posterior.
@@ -99,9 +115,11 @@ class Fit:
         InferenceData or DataTree
             The groups ``posterior`` and ``observed_data``, as from ``pm.sample``.
         """
-        size = sum(variable.size for variable in self.variables.values())
-        check_memory(4.0 * check_count(draws) * size, "draws")
-        posterior = {name: as_chains(x) for name, x in self._draw(draws, random_seed).items()}
+        check_memory(4.0 * check_count(draws) * self._size, "draws")
+        return self._to_arviz(self._draw(draws, random_seed))
+
+    def _to_arviz(self, draws: Draws) -> Any:
+        posterior = {name: as_chains(values) for name, values in draws.items()}
         axes = {name: v.coords for name, v in self.variables.items()} | {"y": self._data.coords}
         return to_arviz(
             {"posterior": posterior, "observed_data": {"y": self._data.y.copy()}},
@@ -134,7 +152,7 @@ class Fit:
             shown = [i for i, label in enumerate(rows[:count]) if label is not None]
             if shown:
                 labels += [rows[i] if isinstance(rows[i], tuple) else (rows[i],) for i in shown]
-                blocks.append(self._describe(name, levels, shown[-1] + 1).T[shown])
+                blocks.append(self._describe(name, levels, shown[-1] + 1)[shown])
                 if not has_mean:
                     blocks[-1][:, :2] = np.nan
         names: list[Any] = list(next(iter(self.variables.values())).coords) or [None]
@@ -147,8 +165,9 @@ class Fit:
     def plot(self, ax: Any = None, *, prob: float = 0.95, max_rows: int = 30) -> Any:
         """Draw the posterior.
 
-        A regression shows its coefficients, a time series the path of each state, and a fit of a
-        shape the data with the shape's prior and posterior.
+        A probit regression shows :meth:`plot_coefficients`, a Gaussian process its curve or surface,
+        a time series the path of each state, and a fit of a shape the data with the shape's prior
+        and posterior.
 
         Parameters
         ----------
@@ -166,21 +185,188 @@ class Fit:
         return self._plot(ax, prob, check_count(max_rows, "max_rows"))
 
     def _plot(self, ax: Any, prob: float, max_rows: int) -> Any:
-        import matplotlib.pyplot as plt
+        if "beta" in self.variables:
+            return self.plot_coefficients(ax, prob=prob, max_rows=max_rows)
+        return self._response.plot(self._predictive, self.summary(prob), ax, prob, max_rows)
 
-        name, variable = next(iter(self.variables.items()))
+    def plot_coefficients(self, ax: Any = None, *, prob: float = 0.95, max_rows: int = 30) -> Any:
+        """Draw a regression's slopes on comparable scales.
+
+        Each is the change of the linear predictor for two standard deviations of its column, or for
+        the switch of a two-valued one [1]_.
+
+        Parameters
+        ----------
+        ax, prob, max_rows
+            As for :meth:`plot`.
+
+        Returns
+        -------
+        Axes
+
+        References
+        ----------
+        .. [1] Gelman, A. (2008). Scaling regression inputs by dividing by two standard deviations.
+           Statistics in Medicine, 27, 2865-2873.
+        """
+        if "beta" not in self.variables:
+            raise ValueError("This fit has no coefficients. Use plot().")
+        name, variable = next((k, v) for k, v in self.variables.items() if k.startswith("beta"))
         table = self._table(prob, {name: variable.size})
-        clearest = np.argsort(-np.abs(table["mean"] / table["sd"]).to_numpy())[:max_rows]
-        shown = table.iloc[np.sort(clearest)]
-        ax = ax or plt.subplots(figsize=(6, 1.2 + 0.25 * len(shown)), layout="constrained")[1]
-        heights = -np.arange(len(shown))
-        ax.axvline(0, color="0.6", linewidth=0.8)
-        ax.hlines(heights, shown.iloc[:, 2], shown.iloc[:, 3], color="C0")
-        ax.plot(shown["mean"], heights, "o", color="C0", markersize=4)
-        ax.set_yticks(heights, list(map(label_text, shown.index)), parse_math=False)
-        note = f" ({len(shown)} of {len(table)})" if len(shown) < len(table) else ""
-        ax.set_xlabel(f"{name}: mean and {100 * prob:g}% interval{note}")
-        return ax
+        return plots.draw_coefficients(ax, table, self._data, prob, max_rows)
+
+    def plot_effect(
+        self,
+        variable: str,
+        by: Any = None,
+        at: Mapping[str, Any] | None = None,
+        *,
+        ax: Any = None,
+        prob: float = 0.95,
+    ) -> Any:
+        """Draw the average prediction as one variable changes, with its band, over the data.
+
+        The curve's slope is the marginal effect. The data are not adjusted for the other variables,
+        so they depart from the curve where those are correlated with this one.
+
+        Parameters
+        ----------
+        variable : str
+            A numeric variable or a factor.
+        by, at
+            As for :meth:`marginal_effects`, with one value for each variable in ``at``.
+        ax, prob
+            As for :meth:`plot`.
+
+        Returns
+        -------
+        Axes, or an array with one for each class or outcome
+        """
+        return plots.draw_effect(self._predictive, str(variable), by, at, ax, prob)
+
+    def plot_check(self, ax: Any = None, *, prob: float = 0.95) -> Any:
+        """Draw a check of the model against its data.
+
+        Binary outcomes and classes get a calibration plot. A continuous outcome gets its residuals'
+        quantiles against the model's, and their spread against the fit.
+
+        Parameters
+        ----------
+        ax, prob
+            As for :meth:`plot`.
+
+        Returns
+        -------
+        Axes or array of them
+        """
+        draw = plots.draw_residuals if self._response.continuous else plots.draw_calibration
+        return draw(self._predictive, ax, prob)
+
+    def predict(
+        self, new: Any = None, prob: float = 0.95, *, kind: str = "mean", offset: Any = None
+    ) -> pd.DataFrame:
+        """Predict the outcome, with intervals.
+
+        Parameters
+        ----------
+        new : DataFrame or array_like, optional
+            New rows, which for a time series are the times after the last. By default, the
+            fitted rows.
+        prob : float, default 0.95
+            The mass of the equal-tailed intervals.
+        kind : {"mean", "response"}, default "mean"
+            The posterior of :math:`E[y]`, which for a probit model is a probability and for skewed
+            errors is not the location; or the distribution of one new outcome.
+        offset : array_like or str, optional
+            The new rows' offset or ``loc``, if the fit had one that they do not hold as a column.
+
+        Returns
+        -------
+        DataFrame
+            The columns of :meth:`summary`, on the index of ``new``. With several classes or
+            outcomes, these are the second level of the columns.
+
+        Examples
+        --------
+        .. code-block:: python
+
+            fit.predict({"age": [30, 60], "sex": ["f", "f"]}, kind="response")
+        """
+        return prediction.predict(self._predictive, new, prob, kind, offset)
+
+    def marginal_effects(
+        self,
+        variables: str | Sequence[str] | None = None,
+        by: Any = None,
+        at: Mapping[str, Any] | None = None,
+        *,
+        prob: float = 0.95,
+    ) -> pd.DataFrame:
+        r"""Average marginal effects on the mean, through any interactions and transforms.
+
+        .. math:: \frac{1}{n} \sum_i \frac{\partial E[y \mid x_i]}{\partial x_{ij}}
+
+        A factor gives each level's average contrast with its first, and a variable of 0s and 1s the
+        change from 0 to 1. A variable that enters only through steps has no derivative, and gives NaN.
+
+        Parameters
+        ----------
+        variables : str or list of str, optional
+            By default, all of them.
+        by : str, list of str or array_like, optional
+            Average within groups: of these variables, or of a label for each row.
+        at : dict, optional
+            Hold these variables at a value in every row, or at each of a list of values.
+        prob : float, default 0.95
+            The mass of the equal-tailed intervals.
+
+        Returns
+        -------
+        DataFrame
+            The columns of :meth:`summary`, with a row for each effect and any group or class.
+
+        Examples
+        --------
+        .. code-block:: python
+
+            fit.marginal_effects("age", by="sex", at={"income": [10, 30]})
+        """
+        return marginal_effects.marginal_effects(self._predictive, variables, by, at, prob)
+
+    def loo(self) -> Any:
+        """Leave-one-out cross-validation, by :func:`arviz.loo`.
+
+        Grouped data count as their repeated rows, and a missing outcome is left out.
+
+        Returns
+        -------
+        ELPDData
+            ArviZ's result, with its pointwise values. :func:`compare` compares several fits.
+        """
+        return loo.loo(self._predictive)
+
+    def save(self, path: Any) -> None:
+        """Write the fit to one netCDF file, which :func:`load` and ``arviz.from_netcdf`` can open.
+
+        The file holds the draws, the summaries, and the rows of the variables that the model uses.
+
+        Parameters
+        ----------
+        path : str or Path
+            An existing file is replaced only once the new one is complete.
+        """
+        variables = self.variables.items()
+        description = {
+            "header": self._header(),
+            "footer": self._footer(),
+            "figures": self._figures(),
+            "variables": {k: [storage.coords_to_plain(v.coords), *v[1:]] for k, v in variables},
+            "summaries": {k: self._describe(k, SAVED_LEVELS, v.size) for k, v in variables},
+            "kind": self._response.kind,
+            "response": self._response.to_plain(),
+            "data": storage.data_to_plain(self._data),
+        }
+        storage.write(path, self._to_arviz(self._draws), description)
 
     def __repr__(self) -> str:
         sizes = {name: variable.size for name, variable in self.variables.items()}
@@ -190,25 +376,3 @@ class Fit:
         if left_out := sum(sizes.values()) - sum(counts.values()):
             lines.append(f"... and {left_out} more: see summary()")
         return "\n".join(lines + self._footer())
-
-
-def interval_levels(prob: float) -> Floats:
-    """The levels of the quantiles that end an equal-tailed interval."""
-    if not 0 < prob < 1:
-        raise ValueError(f"prob must lie in (0, 1), got {prob}.")
-    return np.array([1 - prob, 1 + prob]) / 2
-
-
-def summary_columns(levels: Floats) -> list[str]:
-    return ["mean", "sd", *(f"{100 * level:g}%" for level in levels)]
-
-
-def describe(draws: Floats, levels: Floats) -> Floats:
-    """In rows: the mean, the sd and the quantiles of each column of draws, which may be infinite."""
-    ordered = np.sort(draws.T)
-    positions = np.round(levels * (len(draws) - 1)).astype(int)
-    with np.errstate(invalid="ignore"):
-        mean = ordered.mean(1)
-        reach = np.maximum(ordered[:, -1] - ordered[:, 0], np.finfo(float).tiny)
-        sd = reach * ((ordered - mean[:, None]) / reach[:, None]).std(1)
-    return np.vstack([mean, sd, ordered[:, positions].T])

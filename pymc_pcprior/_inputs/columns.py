@@ -46,6 +46,17 @@ def _pandas_values(column: nw.Series) -> Any:
     return column.to_numpy()
 
 
+def new_rows(X: Any, name: str) -> pd.DataFrame:
+    """A frame, from one or from a single row as a dict or a series."""
+    if isinstance(X, pd.Series):
+        X = X.to_dict()
+    if isinstance(X, dict) and all(map(np.isscalar, X.values())):
+        X = pd.DataFrame([X])
+    if not len(frame := as_frame(X, name)):
+        raise ValueError(f"{name} has no rows.")
+    return frame
+
+
 def as_column(values: Any, name: str) -> pd.Series:
     """View one column as a series, which must be complete."""
     frame = as_frame(values, name)
@@ -64,7 +75,8 @@ def refuse_rows(bad: Any, labels: pd.Index, problem: str) -> None:
     if rows.size:
         others = f" and {rows.size - 1} more" if rows.size > 1 else ""
         raise ValueError(
-            f"{problem} in row {labels[rows[:1]].tolist()[0]!r}{others}. Fill in or drop such rows."
+            f"{problem} in row {labels[rows[:1]].tolist()[0]!r}{others}. Fill in or drop such rows"
+            + (', as a fit does with missing="drop".' if problem.endswith("missing") else ".")
         )
 
 
@@ -76,7 +88,7 @@ def numbers(column: pd.Series, name: str) -> Floats:
         [(row, value)] = column.iloc[[int(unreadable.argmax())]].items()
         raise ValueError(
             f"{name} must hold numbers, but holds {'text' if kind == 'string' else kind} values such "
-            f"as {value!r} in row {row!r}. Convert it, or code categories with pandas.get_dummies."
+            f"as {value!r} in row {row!r}. Convert it."
         )
     refuse_rows(column.isna(), column.index, f"{name} is missing")
     values = column.to_numpy(dtype=float)

@@ -1,16 +1,20 @@
 """Design matrices."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
-from pymc_pcprior._inputs.columns import as_frame, numbers
+from pymc_pcprior._inputs.columns import as_frame, new_rows, numbers, refuse_rows
 from pymc_pcprior._typing import Floats
 
 INTERCEPT = "intercept"
+#: The intercept among the terms of a formula.
+CONSTANT_TERM = [("1", "literal")]
 #: What statsmodels, patsy, R and Stata call a constant column, without case or punctuation.
 _INTERCEPT_NAMES = {"intercept", "xintercept", "const", "constant", "cons", "ones"}
 
@@ -25,14 +29,30 @@ def _real_matrix(frame: pd.DataFrame, name: str = "X") -> Floats:
     return np.column_stack(columns)
 
 
-def _is_plain(table: Any) -> bool:
+def is_plain(table: Any) -> bool:
     """Whether it is an array of numbers, for which pandas would take longer than a small fit."""
     return type(table) is np.ndarray and table.ndim in (1, 2) and table.dtype.kind in "biuf"
 
 
-def _read(X: Any, name: str) -> tuple[Floats, list[str] | None]:
+def _read_sparse(X: Any, name: str) -> Any:
+    values = sparse.csr_array(X.reshape(-1, 1) if X.ndim == 1 else X, dtype=float, copy=True)
+    values.sum_duplicates()
+    if not values.shape[0]:
+        raise ValueError(f"{name} has no rows.")
+    bad = ~np.isfinite(values @ np.zeros(values.shape[1]))
+    refuse_rows(bad, pd.RangeIndex(bad.size), f"{name} is infinite or NaN")
+    return values
+
+
+def row_count(table: Any, name: str) -> int:
+    return (table if is_plain(table) or sparse.issparse(table) else as_frame(table, name)).shape[0]
+
+
+def _read(X: Any, name: str) -> tuple[Any, list[str] | None]:
     """A copy-free view of a table's numbers where possible, and its column names if it has any."""
-    if _is_plain(X) and len(X) and np.isfinite(X.sum()):
+    if sparse.issparse(X):
+        return _read_sparse(X, name), None
+    if is_plain(X) and len(X) and np.isfinite(X.sum()):
         return X.reshape(len(X), -1).astype(float, copy=False), None
     frame = as_frame(X, name)
     if not len(frame):
@@ -47,10 +67,7 @@ def _column_names(frame: pd.DataFrame) -> list[str] | None:
 
 def check_same_rows(X: Any, y: Any, names: tuple[str, str] = ("X", "y")) -> None:
     """Rows pair up by position, so lengths must agree, and so must pandas' row labels."""
-    lengths = [
-        len(table if _is_plain(table) else as_frame(table, name))
-        for table, name in zip((X, y), names, strict=True)
-    ]
+    lengths = list(map(row_count, (X, y), names))
     if lengths[0] != lengths[1]:
         raise ValueError(f"{names[0]} has {lengths[0]} rows, but {names[1]} has {lengths[1]}.")
     if all(isinstance(table, pd.Series | pd.DataFrame) for table in (X, y)) and not X.index.equals(
@@ -79,24 +96,44 @@ class Columns:
     #: Its value, if it is one of the caller's columns and was taken for the intercept unasked.
     assumed_constant: float | None = None
 
-    def matrix(self, X: Any, name: str = "X") -> Floats:
+    @property
+    def variables(self) -> list[str]:
+        return [name for j, name in enumerate(self.names) if j != self.intercept]
+
+    @property
+    def levels(self) -> dict[str, list[Any]]:
+        return {}
+
+    def matrix(self, X: Any, name: str = "X") -> Any:
         """The design matrix of new rows. Labelled columns are matched by label."""
         width = len(self.names) - self.added_intercept
-        if isinstance(X, dict) and all(map(np.isscalar, X.values())):
-            X = pd.DataFrame([X])
-        if isinstance(X, pd.Series) and (width > 1 or self.names[-1] in X.index):
-            X = X.to_frame().T.infer_objects()
-        frame = as_frame(X, name)
-        if np.ndim(X) == 1 and len(frame) == width > 1:  # A single row.
-            frame = pd.DataFrame(frame.to_numpy().T)
-        elif isinstance(X, pd.DataFrame) or _column_names(frame):
-            frame = self._in_fitted_order(frame, width, name)
-        if frame.shape[1] != width:
-            raise ValueError(f"{name} has {frame.shape[1]} columns, but the fit has {width}.")
-        design = self.with_intercept(_read(frame, name)[0])
-        if self.intercept is not None and self.assumed_constant is not None:
-            self._check_constant(design[:, self.intercept], frame.index, self.names[self.intercept])
+        table = X if sparse.issparse(X) else self._as_table(X, width, name)
+        if table.shape[1] != width:
+            raise ValueError(f"{name} has {table.shape[1]} columns, but the fit has {width}.")
+        design = self.with_intercept(_read(table, name)[0])
+        if (k := self.intercept) is not None and self.assumed_constant is not None:
+            rows = getattr(table, "index", pd.RangeIndex(table.shape[0]))
+            self._check_constant(dense(design[:, [k]])[:, 0], rows, self.names[k])
         return design
+
+    def for_rows(self, X: Any, name: str) -> tuple[Any, Self]:
+        return self.matrix(X, name), self
+
+    def columns_of(self, variable: str, changes: Mapping[str, Any]) -> tuple[list[int], Floats]:
+        return [self.names.index(variable)], changes[variable][:, None]
+
+    def _as_table(self, X: Any, width: int, name: str) -> pd.DataFrame:
+        if isinstance(X, dict) or (
+            isinstance(X, pd.Series) and (width > 1 or set(self.names) & set(X.index))
+        ):
+            X = new_rows(X, name)
+        frame = as_frame(X, name)
+        if not width:
+            return frame.iloc[:, :0]
+        if np.ndim(X) == 1 and len(frame) == width > 1:  # A single row.
+            return pd.DataFrame(frame.to_numpy().T)
+        labelled = isinstance(X, pd.DataFrame) or _column_names(frame)
+        return self._in_fitted_order(frame, width, name) if labelled else frame
 
     def _in_fitted_order(self, frame: pd.DataFrame, width: int, name: str) -> pd.DataFrame:
         offered = [str(label) for label in frame.columns]
@@ -126,17 +163,25 @@ class Columns:
                 "predictor, give it a name in a frame and refit with intercept=True."
             )
 
-    def with_intercept(self, values: Floats) -> Floats:
+    def with_intercept(self, values: Any) -> Any:
         """A copy, which the caller's later changes cannot reach, with any added intercept first."""
+        if sparse.issparse(values):
+            ones = sparse.csr_array(np.ones((values.shape[0], int(self.added_intercept))))
+            return sparse.hstack([ones, values], format="csr")
         design = np.ones((len(values), len(self.names)))
         design[:, int(self.added_intercept) :] = values
         return design
 
 
-def _constant_columns(values: Floats) -> list[int]:
+def dense(matrix: Any) -> Floats:
+    return matrix.toarray() if sparse.issparse(matrix) else matrix
+
+
+def _constant_columns(values: Any) -> list[int]:
     """The positions of the columns that hold a single non-zero value."""
-    candidates = np.flatnonzero((values[:16] == values[0]).all(0) & (values[0] != 0))
-    return candidates[(values[:, candidates] == values[0, candidates]).all(0)].tolist()
+    head = dense(values[:16])
+    candidates = np.flatnonzero((head == head[0]).all(0) & (head[0] != 0))
+    return candidates[(dense(values[:, candidates]) == head[0, candidates]).all(0)].tolist()
 
 
 def _is_intercept(label: str, value: float) -> bool:
@@ -145,7 +190,7 @@ def _is_intercept(label: str, value: float) -> bool:
     return "".join(filter(str.isalpha, label)).casefold() in _INTERCEPT_NAMES
 
 
-def design_matrix(X: Any, intercept: bool | None, name: str = "X") -> tuple[Floats, Columns]:
+def design_matrix(X: Any, intercept: bool | None, name: str = "X") -> tuple[Any, Columns]:
     """Check ``X``, and add an intercept unless it has one or ``intercept`` is false.
 
     By default a constant column that may be either an intercept or a predictor is an error.
@@ -169,7 +214,7 @@ def design_matrix(X: Any, intercept: bool | None, name: str = "X") -> tuple[Floa
     if not columns.names:
         raise ValueError(f"{name} has no columns.")
     if given:
-        columns = replace(columns, names=_distinct(columns.names))
+        columns = replace(columns, names=distinct(columns.names))
     return columns.with_intercept(values), columns
 
 
@@ -178,7 +223,7 @@ def _numbered(count: int, prefix: str = "x") -> list[str]:
     return [f"{prefix}{j}" for j in range(count)]
 
 
-def _distinct(names: list[str]) -> list[str]:
+def distinct(names: list[str]) -> list[str]:
     # ArviZ selects by label, so repeated names get a suffix, as when pandas reads a file.
     taken: dict[str, None] = {}
     for name in names:

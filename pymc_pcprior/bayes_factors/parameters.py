@@ -1,27 +1,11 @@
 """From location, scale and shapes to what a reader wants first: the mean, the sd and the skewness."""
 
-from typing import Any
-
 import numpy as np
-from scipy.special import poch
 
 from pymc_pcprior._fit.result import Variable
 from pymc_pcprior._typing import Floats
 from pymc_pcprior.bayes_factors.regression import Regression
-
-
-def error_moments(alpha: Any = 0.0, nu: Any = 1e30) -> tuple[Floats, Floats, Floats]:
-    """The mean, sd and skewness of a skew-t with location 0 and scale 1."""
-    delta = alpha / np.hypot(1, alpha)
-    with np.errstate(all="ignore"):
-        mean = delta * np.sqrt(nu / np.pi) * poch(nu / 2, -0.5)
-        variance = nu / (nu - 2) - mean**2
-        third = mean * (nu * (3 - delta**2) / (nu - 3) - 3 * nu / (nu - 2) + 2 * mean**2)
-        return (
-            np.where(nu > 1, mean, np.where(delta == 0, 0, delta * np.inf)),
-            np.where(nu > 2, np.sqrt(variance), np.inf),
-            np.where(nu > 3, third / variance**1.5, delta * np.inf),
-        )
+from pymc_pcprior.summaries.skewness import skew_t_moments
 
 
 class Parameters:
@@ -64,7 +48,7 @@ class Parameters:
     def named(self, shapes: Floats, beta: Floats, sigma: Floats) -> dict[str, Floats]:
         """The draws of each variable."""
         regression, draws = self._regression, dict(zip(self._shapes, shapes.T, strict=True))
-        mean, sd, skewness = error_moments(**draws)
+        mean, sd, skewness = skew_t_moments(**draws)
         shift = sigma * mean
         draws |= {"beta": beta, "sigma": sigma, "sd": sigma * sd, "skewness": skewness}
         draws["error_mean"] = shift

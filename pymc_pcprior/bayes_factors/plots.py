@@ -9,7 +9,7 @@ import pandas as pd
 
 from pymc_pcprior._distribution.family import Family
 from pymc_pcprior._fit.marginal import MarginalPosterior
-from pymc_pcprior._fit.result import interval_levels
+from pymc_pcprior._fit.tables import interval_levels
 from pymc_pcprior._normal_series import SQRT_2PI
 from pymc_pcprior._typing import Floats
 from pymc_pcprior.bayes_factors.conditional import LocationScaleModel

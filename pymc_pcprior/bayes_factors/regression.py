@@ -1,19 +1,44 @@
 """A sample or a regression, checked and put in units in which nothing depends on the caller's."""
 
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from pymc_pcprior._fit.result import Data
-from pymc_pcprior._inputs.columns import as_column, numbers, real_column
-from pymc_pcprior._inputs.design import Columns, check_same_rows, design_matrix
+from pymc_pcprior._fit.data import Data, read_data
+from pymc_pcprior._inputs.columns import real_column
+from pymc_pcprior._inputs.design import Columns, dense, row_count
 from pymc_pcprior._typing import Floats
 
 MAX_COLUMNS = 100
 #: In units of a larger outlier, the other rows would keep fewer than six digits.
 _WILDEST = 1e10
+
+
+def _read(y: Any, X: Any, loc: Any, intercept: bool | None, missing: str) -> Data:
+    if loc is not None and X is not None:
+        raise ValueError("Give X or loc, but not both: the coefficients of X set the location.")
+    if isinstance(y, str):
+        data = read_data(y, X, intercept, missing)
+    elif X is not None:
+        data = read_data(X, y, intercept, missing)
+    else:  # A sample has an intercept and nothing else, or not even that.
+        nothing = np.empty((row_count(y, "y"), 0))
+        if not len(nothing):
+            raise ValueError("y has no rows.")
+        data = read_data(nothing, y, True, missing, extras={"loc": loc})
+        if loc is not None:
+            columns, offset = Columns([], None, False), {"offset": data.extras["loc"]}
+            data = replace(data, design=data.design[:, :0], columns=columns, extras=offset)
+    if data.design.shape[1] > MAX_COLUMNS:
+        raise ValueError(
+            f"X has {data.design.shape[1]} columns, and this fit integrates over at most "
+            f"{MAX_COLUMNS}. Use a PyMC model with the same prior."
+        )
+    # The orthonormal basis is dense whatever the design is.
+    return replace(data, y=real_column(data.y).copy(), design=dense(data.design))
 
 
 class Regression:
@@ -24,16 +49,15 @@ class Regression:
     """
 
     def __init__(
-        self, y: Any, X: Any, loc: Any, scale: float | None, intercept: bool | None
+        self, y: Any, X: Any, loc: Any, scale: float | None, intercept: bool | None, missing: str
     ) -> None:
-        column = as_column(y, "y")
-        self.y, self.rows = numbers(column, "y").copy(), column.index
-        self.n = self.y.size
-        self.has_predictors, self.free_scale = X is not None, scale is None
+        self.has_predictors, self.free_scale, self.scale = X is not None, scale is None, scale
         if scale is not None and not (np.ndim(scale) == 0 and 0 < scale < np.inf):
             raise ValueError(f"scale must be a single number in (0, inf), got {scale}.")
-        design, columns, self.offset = self._design(y, X, loc, intercept)
-        self.data, self.names = Data(self.y, {"row": self.rows}, design, columns), columns.names
+        self.data = _read(y, X, loc, intercept, missing)
+        self.y, self.rows, self.names = self.data.y, self.data.rows, self.data.columns.names
+        self.n, design = self.y.size, self.data.design
+        self.offset = np.zeros(1) if self.data.offset is None else self.data.offset
         self.offset_is_constant = np.ptp(self.offset) == 0
         self.p = design.shape[1]
         needed = self.p + self.free_scale + 1
@@ -66,29 +90,6 @@ class Regression:
         unknown = [name for name, free in [(location, self.p), ("scale", self.free_scale)] if free]
         how = f"{' and '.join(unknown)} integrated out" if unknown else "location and scale known"
         return f"n = {self.n}, {how}"
-
-    def _design(
-        self, y: Any, X: Any, loc: Any, intercept: bool | None
-    ) -> tuple[Floats, Columns, Floats]:
-        if loc is not None:
-            if X is not None:
-                raise ValueError(
-                    "Give X or loc, but not both: the coefficients of X set the location."
-                )
-            if np.ndim(loc):
-                check_same_rows(loc, y, ("loc", "y"))
-            offset = real_column(np.atleast_1d(loc), "loc").copy()
-            return np.empty((self.n, 0)), Columns([], None, False), offset
-        if X is None:
-            return np.ones((self.n, 1)), Columns(["mu"], None, True, 0), np.zeros(1)
-        check_same_rows(X, y)
-        design, columns = design_matrix(X, intercept)
-        if design.shape[1] > MAX_COLUMNS:
-            raise ValueError(
-                f"X has {design.shape[1]} columns, and this fit integrates over at most {MAX_COLUMNS}. "
-                "Use a PyMC model with the same prior."
-            )
-        return design, columns, np.zeros(1)
 
     def _orthonormalise(self, design: Floats) -> tuple[Floats, Floats]:
         """An orthonormal basis, and the matrix that turns its coefficients into the design's."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
@@ -26,6 +27,7 @@ from pymc_pcprior.bayes_factors.posterior import (
     integrate_shapes,
 )
 from pymc_pcprior.bayes_factors.regression import Regression
+from pymc_pcprior.bayes_factors.response import ErrorsResponse
 from pymc_pcprior.bayes_factors.verdict import factor_text, verdict
 from pymc_pcprior.priors.pc import FrozenPCPrior
 from pymc_pcprior.summaries.heavy_tails import PILES_UP, STEEP_FALL
@@ -69,7 +71,8 @@ class ErrorsFit(Fit):
         self._name = next(name for name, shapes in _MODELS.items() if shapes == tuple(priors))
         self._parameters = Parameters(regression, list(priors))
         title = f"Fit with {self._name} errors: {regression}"
-        super().__init__(title, regression.data, self._parameters.variables)
+        response = ErrorsResponse(regression.scale and float(regression.scale))
+        super().__init__(title, regression.data, response, self._parameters.variables)
 
     @property
     def bf01(self) -> float:
@@ -108,14 +111,26 @@ class ErrorsFit(Fit):
         rng = np.random.default_rng(random_seed)
         return self._parameters.named(*joint_draws(self._integral, count, rng, exact=exact))
 
-    @cached_property
-    def _summary_draws(self) -> dict[str, Floats]:
-        return self._draw(4000, 0, exact=False)
+    def _fixed_draws(self, count: int) -> dict[str, Floats]:
+        # Rejection can take minutes where the weights are very uneven.
+        efficiency = self._integral.grid.table(lambda node: node.fit.efficiency)
+        return self._draw(count, 0, exact=(self._integral.node_masses / efficiency).sum() < 3)
 
     def _describe(self, name: str, levels: Floats, count: int) -> Floats:
         if name in self.priors:
-            return np.r_[np.nan, np.nan, getattr(self, name).ppf(levels)][:, None]
+            return np.r_[np.nan, np.nan, getattr(self, name).ppf(levels)][None]
         return super()._describe(name, levels, count)
+
+    def _figures(self) -> dict[str, Any]:
+        figures = {name: getattr(self, name) for name in ("log_bf01", "bf01", "error")}
+        figures |= {name: {"marginal": getattr(self, name).to_table()} for name in self.priors}
+        if len(self.priors) == 1:
+            figures["shape"] = figures[next(iter(self.priors))]
+        with suppress(ValueError):  # The printout says why the other models cannot be fitted.
+            figures["log_bayes_factors"] = {"series": self.log_bayes_factors.to_dict()}
+            figures["log_bf_skewness"] = self.log_bf_skewness
+            figures["log_bf_heavy_tails"] = self.log_bf_heavy_tails
+        return figures
 
     def _plot(self, ax: Any, prob: float, max_rows: int) -> Any:
         axes = new_axes(1 + len(self.priors), ax)

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from pymc_pcprior._fit.result import Data
+from pymc_pcprior._fit.data import Data, read_data
+from pymc_pcprior._fit.labels import plain_label
 from pymc_pcprior._inputs.columns import binary_column
-from pymc_pcprior._inputs.design import check_same_rows, design_matrix
+from pymc_pcprior._inputs.design import dense
 from pymc_pcprior._inputs.limits import check_count, check_memory
 from pymc_pcprior._inputs.parameters import by_label, covariance, shaped, square
 from pymc_pcprior._latent_gaussian.clock import time_limit
@@ -18,9 +20,11 @@ from pymc_pcprior._latent_gaussian.methods import make_settings, solve
 from pymc_pcprior._latent_gaussian.models.state_space import StateSpaceModel
 from pymc_pcprior._latent_gaussian.solution import Settings
 from pymc_pcprior._typing import Floats
-from pymc_pcprior.probit.posterior import Labels, Posterior, row_labels
+from pymc_pcprior.probit.posterior import Labels, Posterior
 from pymc_pcprior.probit.prediction import positive_probability
-from pymc_pcprior.summaries.panel import new_axes
+from pymc_pcprior.probit.responses import (
+    DynamicResponse,
+)
 
 
 class Filtered(NamedTuple):
@@ -97,7 +101,7 @@ class DynamicPosterior(Posterior):
         -------
         ndarray of shape (rows,)
         """
-        rows = self._data.columns.matrix(F, "F")[:, None]
+        rows = dense(self._data.columns.matrix(F, "F"))[:, None]
         ahead = zip(rows, self._ahead(len(rows)), strict=True)
         return np.concatenate(
             [
@@ -105,25 +109,6 @@ class DynamicPosterior(Posterior):
                 for row, (c, cov) in ahead
             ]
         )
-
-    def _plot(self, ax: Any, prob: float, max_rows: int) -> Any:
-        low, high = self.interval(prob)
-        axes = new_axes(min(self._shape[1], max_rows), ax)
-        times = np.arange(1, self._shape[0] + 1)
-        for k, panel in enumerate(axes):
-            panel.fill_between(
-                times,
-                low[:, k],
-                high[:, k],
-                alpha=0.25,
-                linewidth=0,
-                label=f"{100 * prob:g}% interval",
-            )
-            panel.plot(times, self.mean[:, k], label="smoothed mean")
-            panel.set_xlabel("time step")
-            panel.set_ylabel(self._data.columns.names[k], parse_math=False)
-        axes[0].legend(frameon=False)
-        return axes
 
 
 def fit_dynamic(
@@ -136,6 +121,7 @@ def fit_dynamic(
     m0: Any = 0.0,
     method: str = "auto",
     random_seed: Any = None,
+    missing: str = "raise",
     **options: Any,
 ) -> DynamicPosterior:
     r"""Fit a dynamic probit model, for a binary time series [1]_.
@@ -149,8 +135,9 @@ def fit_dynamic(
 
     Parameters
     ----------
-    F : array_like or DataFrame
-        A row for each time, in order, and a column for each state. No intercept is added.
+    F : array_like, DataFrame or str
+        A row for each time, in order, and a column for each state. No intercept is added. Or a
+        formula, whose intercept is a state too, with its data as ``y``.
     y : array_like
         0 and 1, booleans, -1 and 1, or any two labels.
     W, G : array_like
@@ -158,7 +145,7 @@ def fit_dynamic(
         vector stands for a diagonal matrix.
     m0, P0 : array_like
         The mean and covariance of ``theta[0]``. The first outcome is at ``t = 1``.
-    method, random_seed, **options
+    method, random_seed, missing, **options
         As for :func:`fit`.
 
     Returns
@@ -182,10 +169,10 @@ def fit_dynamic(
        time series. Statistics and Computing, 31, 47.
     """
     settings = make_settings(method, random_seed, **options)
-    check_same_rows(F, y, ("F", "y"))
-    design, columns = design_matrix(F, intercept=False, name="F")
-    outcomes, classes = binary_column(y, any_labels=True)
-    p, names = design.shape[1], columns.names
+    data = read_data(F, y, None, missing, names=("F", "y"), series=True)
+    design = dense(data.design)
+    outcomes, classes = binary_column(data.y, any_labels=True)
+    p, names = design.shape[1], data.columns.names
     check_memory(8 * design.size * p, "fit", "Use fewer states.")
     model = StateSpaceModel(
         (2.0 * outcomes - 1)[:, None] * design,
@@ -194,7 +181,10 @@ def fit_dynamic(
         shaped("m0", by_label("m0", m0, names), (p,)),
         covariance("P0", by_label("P0", P0, names), p, singular=True),
     )
-    title = f"Dynamic probit for P(y = {classes[1]!r}): {len(design)} times, {p} states"
-    times = {"time": row_labels(F)}
-    labels = Labels(title, times | {"state": names}, classes)
-    return DynamicPosterior(labels, Data(outcomes, times, design, columns), model, settings)
+    title = (
+        f"Dynamic probit for P({data.outcome} = {classes[1]!r}): {len(design)} times, {p} states"
+    )
+    data = replace(data.coded(outcomes, "time"), design=design)
+    response = DynamicResponse(plain_label(classes[1]), model.G.tolist(), model.W.tolist())
+    labels = Labels(title, {**data.coords, "state": names}, classes, response)
+    return DynamicPosterior(labels, data, model, settings)

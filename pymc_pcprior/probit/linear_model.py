@@ -8,8 +8,10 @@ import numpy as np
 import pandas as pd
 
 from pymc_pcprior._arviz import label_text
-from pymc_pcprior._fit.result import Data, Variable
-from pymc_pcprior._inputs.design import Columns, check_same_rows, design_matrix
+from pymc_pcprior._fit.data import Data, read_data
+from pymc_pcprior._fit.result import Variable
+from pymc_pcprior._fit.tables import describe
+from pymc_pcprior._inputs.design import dense
 from pymc_pcprior._latent_gaussian.clock import time_limit
 from pymc_pcprior._latent_gaussian.inference.ep import expectation_propagation
 from pymc_pcprior._latent_gaussian.inference.evidence import Evidence
@@ -28,12 +30,13 @@ from pymc_pcprior.probit.priors import PriorArguments, ScaledPrior, coefficient_
 from pymc_pcprior.probit.unknown_scale import integrate_scale
 
 
-def read_design(X: Any, y: Any, intercept: bool | None, prior: Any) -> tuple[Floats, Columns]:
-    """The design matrix. After an earlier fit, it has that fit's columns."""
-    check_same_rows(X, y)
-    if isinstance(prior, LinearPosterior):
-        return prior._data.columns.matrix(X), prior._data.columns
-    return design_matrix(X, intercept)
+def read_regression(
+    X: Any, y: Any, intercept: bool | None, missing: str, prior: Any, **options: Any
+) -> Data:
+    """The data. After an earlier fit, they have that fit's columns."""
+    earlier = prior._data.columns if isinstance(prior, LinearPosterior) else None
+    data = read_data(X, y, intercept, missing, earlier=earlier, **options)
+    return replace(data, design=dense(data.design))
 
 
 class LinearPosterior(Posterior):
@@ -135,9 +138,10 @@ class LinearPosterior(Posterior):
             "scale": self._marginal.ppf(levels),
         }
 
-    @cached_property
-    def _summary_draws(self) -> dict[str, Floats]:
-        return {"scale": self._marginal.ppf((np.arange(20_000) + 0.5) / 20_000)}
+    def _describe(self, name: str, levels: Floats, count: int) -> Floats:
+        if name != "scale":
+            return super()._describe(name, levels, count)
+        return describe(self._marginal.ppf((np.arange(20_000) + 0.5) / 20_000)[None], levels)
 
     @cached_property
     def prior_sensitivity(self) -> Floats:

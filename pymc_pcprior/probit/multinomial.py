@@ -4,7 +4,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from pymc_pcprior._fit.result import Data
+from pymc_pcprior._fit.labels import plain_label
 from pymc_pcprior._inputs.columns import class_column
 from pymc_pcprior._inputs.limits import check_memory
 from pymc_pcprior._inputs.parameters import by_label, covariance
@@ -12,18 +12,16 @@ from pymc_pcprior._latent_gaussian.methods import make_settings
 from pymc_pcprior._latent_gaussian.models.coefficients import Constraints, ReducedModel
 from pymc_pcprior._latent_gaussian.solution import Solution
 from pymc_pcprior._typing import Floats
-from pymc_pcprior.probit.linear_model import LinearPosterior, read_design
-from pymc_pcprior.probit.posterior import Labels, row_labels
+from pymc_pcprior.probit.linear_model import LinearPosterior, read_regression
+from pymc_pcprior.probit.posterior import Labels
 from pymc_pcprior.probit.prediction import orthant_probability, predictive, stacked
 from pymc_pcprior.probit.priors import PriorArguments
+from pymc_pcprior.probit.responses import (
+    MultinomialResponse,
+    contrasts,
+)
 
 MAX_CLASSES = 50
-
-
-def _contrasts(size: int) -> Floats:
-    """For each class, the differences between its utility and each other's."""
-    identity = np.eye(size)
-    return np.array([identity[k] - np.delete(identity, k, axis=0) for k in range(size)])
 
 
 class MultinomialPosterior(LinearPosterior):
@@ -55,7 +53,7 @@ class MultinomialPosterior(LinearPosterior):
             )
             cov += self._error_cov
             shares = np.column_stack(
-                [orthant_probability(c @ means, c @ cov @ c.T) for c in _contrasts(len(selection))]
+                [orthant_probability(c @ means, c @ cov @ c.T) for c in contrasts(len(selection))]
             )
             return shares / shares.sum(1, keepdims=True)
 
@@ -75,7 +73,10 @@ class MultinomialPosterior(LinearPosterior):
             meaning = "are relative to the average class"
         else:
             meaning = "share a shift that the data do not inform: read their differences"
-        return [*super()._header(), f"Coefficients {meaning}."]
+        errors = "Errors have the given covariance."
+        if np.array_equal(self._error_cov, np.eye(len(self.classes))):
+            errors = "Errors are independent, so the scale is sqrt(2) times the binary model's."
+        return [*super()._header(), f"Coefficients {meaning}.", errors]
 
 
 def _selection(classes: list[Any], free: Any) -> Floats:
@@ -96,6 +97,7 @@ def fit_multinomial(
     prior_cov: Any = None,
     prior: Any = None,
     intercept: bool | None = None,
+    missing: str = "raise",
     **options: Any,
 ) -> MultinomialPosterior:
     r"""Fit a multinomial probit model, for one of several unordered classes in each row [1]_.
@@ -106,8 +108,8 @@ def fit_multinomial(
 
     Parameters
     ----------
-    X : array_like or DataFrame
-        The predictors.
+    X : array_like, DataFrame or str
+        The predictors, which may include factors; or a formula, with its data as the next argument.
     y : array_like
         The labels, of at most 50 classes. Every category of a categorical column is a class, even
         one that does not occur.
@@ -120,7 +122,7 @@ def fit_multinomial(
         the data.
     prior_mean, prior_sd, prior_cov, prior, intercept
         As for :func:`fit`. A prior for one class's coefficients applies to each independently.
-    method, random_seed, **options
+    method, random_seed, missing, **options
         As for :func:`fit`.
 
     Returns
@@ -144,8 +146,9 @@ def fit_multinomial(
        which includes the multivariate normal one. Journal of Machine Learning Research, 23(30), 1-26.
     """
     settings = make_settings(method, random_seed, **options)
-    design, columns = read_design(X, y, intercept, prior)
-    codes, classes = class_column(y, known=getattr(prior, "classes", None))
+    data = read_regression(X, y, intercept, missing, prior)
+    design, columns = data.design, data.columns
+    codes, classes = class_column(data.y, known=getattr(prior, "classes", None))
     if not 2 <= len(classes) <= MAX_CLASSES:
         raise ValueError(f"y must have from 2 to {MAX_CLASSES} classes, but has {len(classes)}.")
     if reference is not None and reference not in classes:
@@ -153,11 +156,12 @@ def fit_multinomial(
     free = [label for label in classes if reference is None or label != reference]
     cov = covariance("cov", by_label("cov", cov, classes), len(classes))
     check_memory(3 * design.size * len(classes) ** 2, "fit", "Use fewer rows, columns or classes.")
-    contrasts = _contrasts(len(classes))
-    rows = stacked(design, (contrasts @ _selection(classes, free))[codes])
-    constraints = Constraints(rows, noise=(contrasts @ cov @ contrasts.mT)[codes])
+    differences = contrasts(len(classes))
+    rows = stacked(design, (differences @ _selection(classes, free))[codes])
+    constraints = Constraints(rows, noise=(differences @ cov @ differences.mT)[codes])
     title = f"Multinomial probit: {len(design)} rows, {len(classes)} classes"
-    labels = Labels(title, {"class": free, "coefficient": columns.names}, classes)
-    data = Data(codes, {"row": row_labels(X)}, design, columns)
+    estimated = [label in free for label in classes]
+    response = MultinomialResponse(list(map(plain_label, classes)), estimated, cov.tolist())
+    labels = Labels(title, {"class": free, "coefficient": columns.names}, classes, response)
     priors = PriorArguments(prior_mean, prior_sd, prior_cov, prior, sum_to_zero=reference is None)
-    return MultinomialPosterior(labels, data, constraints, priors, settings, cov)
+    return MultinomialPosterior(labels, data.coded(codes), constraints, priors, settings, cov)

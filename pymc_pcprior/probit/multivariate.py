@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pymc_pcprior._fit.result import Data
+from pymc_pcprior._fit.labels import plain_label
 from pymc_pcprior._inputs.columns import as_frame, binary_column
 from pymc_pcprior._inputs.limits import check_memory
 from pymc_pcprior._inputs.parameters import by_label, covariance
@@ -14,8 +14,8 @@ from pymc_pcprior._latent_gaussian.methods import make_settings
 from pymc_pcprior._latent_gaussian.models.coefficients import Constraints
 from pymc_pcprior._latent_gaussian.solution import Solution
 from pymc_pcprior._typing import Floats
-from pymc_pcprior.probit.linear_model import LinearPosterior, read_design
-from pymc_pcprior.probit.posterior import Labels, row_labels
+from pymc_pcprior.probit.linear_model import LinearPosterior, read_regression
+from pymc_pcprior.probit.posterior import Labels
 from pymc_pcprior.probit.prediction import (
     orthant_probability,
     positive_probability,
@@ -23,6 +23,9 @@ from pymc_pcprior.probit.prediction import (
     stacked,
 )
 from pymc_pcprior.probit.priors import PriorArguments
+from pymc_pcprior.probit.responses import (
+    MultivariateResponse,
+)
 
 MAX_JOINT_OUTCOMES = 10
 
@@ -111,6 +114,7 @@ def fit_multivariate(
     prior_cov: Any = None,
     prior: Any = None,
     intercept: bool | None = None,
+    missing: str = "raise",
     **options: Any,
 ) -> MultivariatePosterior:
     r"""Fit a multivariate probit model, for several correlated binary outcomes in each row [1]_.
@@ -121,15 +125,15 @@ def fit_multivariate(
 
     Parameters
     ----------
-    X : array_like or DataFrame
-        The predictors.
+    X : array_like, DataFrame or str
+        The predictors, which may include factors; or a formula, with its data as the next argument.
     Y : array_like or DataFrame
         A column for each binary outcome.
     cov : array_like
         The known covariance of the errors.
     prior_mean, prior_sd, prior_cov, prior, intercept
         As for :func:`fit`. A prior for one outcome's coefficients applies to each independently.
-    method, random_seed, **options
+    method, random_seed, missing, **options
         As for :func:`fit`.
 
     Returns
@@ -153,8 +157,9 @@ def fit_multivariate(
        85(2), 347-361.
     """
     settings = make_settings(method, random_seed, **options)
-    design, columns = read_design(X, Y, intercept, prior)
-    frame, known = as_frame(Y, "Y"), getattr(prior, "classes", {})
+    data = read_regression(X, Y, intercept, missing, prior, names=("X", "Y"))
+    design, columns = data.design, data.columns
+    frame, known = as_frame(data.y, "Y"), getattr(prior, "classes", {})
     if not frame.columns.is_unique:
         raise ValueError("The columns of Y must have different names.")
     coded = {
@@ -178,7 +183,10 @@ def fit_multivariate(
     )
     title = f"Multivariate probit: {len(design)} rows, {size} outcomes"
     classes = {name: column.labels for name, column in coded.items()}
-    labels = Labels(title, {"outcome": list(coded), "coefficient": columns.names}, classes)
-    data = Data(outcomes, {"row": row_labels(X), "outcome": list(coded)}, design, columns)
+    response = MultivariateResponse(1, list(map(plain_label, coded)), cov.tolist())
+    labels = Labels(
+        title, {"outcome": list(coded), "coefficient": columns.names}, classes, response
+    )
+    data = data.coded(outcomes, outcome=list(coded))
     priors = PriorArguments(prior_mean, prior_sd, prior_cov, prior)
     return MultivariatePosterior(labels, data, constraints, priors, settings, cov)

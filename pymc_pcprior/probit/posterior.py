@@ -9,8 +9,11 @@ import numpy as np
 from scipy import stats
 from scipy.special import ndtri
 
-from pymc_pcprior._fit.result import Data, Fit, Variable, interval_levels
-from pymc_pcprior._inputs.columns import as_frame
+from pymc_pcprior._fit.data import Data
+from pymc_pcprior._fit.response import Response
+from pymc_pcprior._fit.result import Fit, Variable
+from pymc_pcprior._fit.tables import interval_levels
+from pymc_pcprior._inputs.design import dense
 from pymc_pcprior._inputs.limits import check_count, check_memory
 from pymc_pcprior._latent_gaussian import policy
 from pymc_pcprior._latent_gaussian.clock import TooCostlyError, time_limit
@@ -35,11 +38,7 @@ class Labels(NamedTuple):
     title: str
     coords: dict[str, Sequence[Any]]
     classes: Any
-
-
-def row_labels(X: Any) -> Sequence[Any]:
-    """The index of a table, which for an array needs no pandas."""
-    return range(len(X)) if type(X) is np.ndarray else as_frame(X, "X").index
+    response: Response
 
 
 class Posterior(Fit):
@@ -66,8 +65,8 @@ class Posterior(Fit):
     def __init__(
         self, labels: Labels, data: Data, solutions: Sequence[Solution], weights: Any = (1.0,)
     ) -> None:
-        title, self.coords, self.classes = labels
-        super().__init__(title, data, {self.variable: Variable(self.coords)})
+        title, self.coords, self.classes, response = labels
+        super().__init__(title, data, response, {self.variable: Variable(self.coords)})
         # A prior with an unknown scale makes the posterior a mixture, in the order of the scales.
         self._solutions, self._weights = solutions, np.asarray(weights)
         self._main = solutions[int(self._weights.cumsum().searchsorted(0.5))]
@@ -157,7 +156,7 @@ class Posterior(Fit):
         if name != self.variable:
             return super()._describe(name, levels, count)
         moments = self.mean.ravel()[:count], self.sd.ravel()[:count]
-        return np.vstack([*moments, self._quantiles(levels, count)])
+        return np.vstack([*moments, self._quantiles(levels, count)]).T
 
     def draw(self, draws: int = 1000, random_seed: Any = None) -> Floats:
         """Draw the reported array from the posterior.
@@ -188,9 +187,24 @@ class Posterior(Fit):
         values = self._main.draw(count, self._generator(random_seed), reuse=random_seed is None)
         return {self.variable: values.reshape(count, *self._shape)}
 
+    def _fixed_draws(self, count: int) -> dict[str, Floats]:
+        rng, solution = self._settings.generator("predictions"), self._main
+        if len(self._solutions) > 1 or (not solution.gaussian and self._settings.draws < count):
+            return self._draw(count, rng)
+        means = solution.component_means  # Reusing them saves a second run of the sampler.
+        means = means[:, np.linspace(0, means.shape[1] - 1, count).astype(int)]
+        values = solution.model.draw_parameters(solution.add_noise(means, rng), rng)
+        return {self.variable: values.reshape(count, *self._shape)}
+
+    def _figures(self) -> dict[str, Any]:
+        names = ["mean", "sd", "classes", "method", "converged", "diagnostics"]
+        if "_evidence" in vars(self):
+            names += ["log_evidence", "log_evidence_error", "log_evidence_kind"]
+        return {name: getattr(self, name) for name in names}
+
     def _predict(self, X: Any, predict: Callable[[Solution, Floats], Floats]) -> Floats:
         """The mean over the solutions of a prediction, made for a few hundred rows at a time."""
-        rows = self._data.columns.matrix(X)
+        rows = dense(self._data.columns.matrix(X))
         chunks = np.array_split(rows, -(-len(rows) // 256))
         each = [np.concatenate([predict(own, rows) for rows in chunks]) for own in self._solutions]
         # The weights sum to 1 only up to rounding, which must not take a probability above 1.

@@ -2,15 +2,18 @@
 
 from typing import Any
 
-from pymc_pcprior._fit.result import Data
-from pymc_pcprior._inputs.columns import binary_column
+from pymc_pcprior._fit.labels import plain_label
 from pymc_pcprior._latent_gaussian.methods import make_settings
 from pymc_pcprior._latent_gaussian.models.coefficients import Constraints
 from pymc_pcprior._typing import Floats
-from pymc_pcprior.probit.linear_model import LinearPosterior, read_design
-from pymc_pcprior.probit.posterior import Labels, row_labels
+from pymc_pcprior.probit.linear_model import LinearPosterior, read_regression
+from pymc_pcprior.probit.outcomes import read_binary
+from pymc_pcprior.probit.posterior import Labels
 from pymc_pcprior.probit.prediction import probability_of_one
 from pymc_pcprior.probit.priors import PriorArguments
+from pymc_pcprior.probit.responses import (
+    BinaryResponse,
+)
 
 
 class RegressionPosterior(LinearPosterior):
@@ -42,6 +45,7 @@ def fit(
     prior_cov: Any = None,
     prior: Any = None,
     intercept: bool | None = None,
+    missing: str = "raise",
     **options: Any,
 ) -> RegressionPosterior:
     r"""Fit a Bayesian probit regression.
@@ -55,8 +59,8 @@ def fit(
 
     Parameters
     ----------
-    X : array_like or DataFrame
-        The predictors.
+    X : array_like, DataFrame or str
+        The predictors, which may include factors; or a formula, with its data as the next argument.
     y : array_like
         0 and 1, booleans, -1 and 1, or any two labels.
     prior_mean, prior_sd : float or array_like, optional
@@ -80,6 +84,8 @@ def fit(
         Whether the model has an intercept. By default one is added, unless ``X`` has a constant
         column with a name such as ``const``, or an unnamed column of ones. Any other constant
         column is ambiguous, and needs this argument.
+    missing : {"raise", "drop"}, default "raise"
+        What to do about rows with a missing value. The printout counts those that are dropped.
     **options
         ``draws=4000``, the draws behind the summaries; ``max_seconds=300``, the time, forecast
         or spent, beyond which a run is refused; ``tolerance=1e-3`` for EP; and ``progressbar=True``.
@@ -114,12 +120,12 @@ def fit(
        for high-dimensional binary regression models. Biometrika, 109(4), 901-919.
     """
     settings = make_settings(method, random_seed, **options)
-    design, columns = read_design(X, y, intercept, prior)
-    outcomes, classes = binary_column(y, any_labels=True, known=getattr(prior, "classes", None))
-    title = f"Probit regression for P(y = {classes[1]!r}): {len(design)} rows, {design.shape[1]} coefficients"
-    labels = Labels(title, {"coefficient": columns.names}, classes)
-    data = Data(outcomes, {"row": row_labels(X)}, design, columns)
+    data = read_regression(X, y, intercept, missing, prior)
+    data, classes = read_binary(data, getattr(prior, "classes", None))
+    rows, size = data.design.shape
+    title = f"Probit regression for P({data.outcome} = {classes[1]!r}): {rows} rows, {size} coefficients"
+    response = BinaryResponse(plain_label(classes[1]))
+    labels = Labels(title, {"coefficient": data.columns.names}, classes, response)
     priors = PriorArguments(prior_mean, prior_sd, prior_cov, prior)
-    return RegressionPosterior(
-        labels, data, Constraints(design, signs=2.0 * outcomes - 1), priors, settings
-    )
+    constraints = Constraints(data.design, signs=2.0 * data.y - 1)
+    return RegressionPosterior(labels, data, constraints, priors, settings)

@@ -313,7 +313,7 @@ X = pd.DataFrame({"a": np.arange(10.0), "b": np.arange(10.0) ** 2})
         (np.ones((5, 2)), None, "single column"),
         (COUNTS, X.assign(c=X.a - X.b), "collinear: column 'c'"),
         (COUNTS, X.assign(c=0), "collinear: column 'c'"),
-        (COUNTS, X.assign(c=list("xy") * 5), "Column 'c' of X must hold numbers"),
+        (COUNTS, X.assign(c=pd.Timestamp(0)), "Column 'c' of X must hold numbers"),
         (COUNTS, X.assign(b=X.b.where(X.a != 4)), "Column 'b' of X is missing in row 4"),
         (COUNTS, X[:9], "X has 9 rows, but y has 10"),
         (pd.Series(COUNTS)[::-1], X, "row labels of X and y differ at position 0"),

@@ -1,0 +1,200 @@
+"""Average marginal effects, and the average predictions behind them."""
+
+from collections.abc import Mapping, Sequence
+from itertools import product
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from pymc_pcprior._fit.data import Data
+from pymc_pcprior._fit.response import Predictive, Shift
+from pymc_pcprior._fit.tables import describe, interval_levels, summary_columns
+from pymc_pcprior._inputs.columns import as_column
+from pymc_pcprior._inputs.design import check_same_rows, dense
+from pymc_pcprior._inputs.factors import as_variable
+from pymc_pcprior._typing import Floats
+
+#: An average takes at most this many normal CDFs, unless that leaves fewer than these draws.
+_WORK, _FEWEST_DRAWS = 5e7, 500
+_MAX_GROUPS = 200
+#: The steps of the two difference quotients, in standard deviations of the variable: from it to
+#: the design, which rounds little, and from the design to the mean, which may be simulated.
+_DESIGN_STEP, _MEAN_STEP = 1e-6, 1e-3
+
+
+class Averages:
+    """Means over the fitted rows, within groups, with some variables held at given values.
+
+    Results have axes (group, output, draw).
+    """
+
+    def __init__(
+        self, predictive: Predictive, by: Any, at: Mapping[str, Any], scenarios: int = 1
+    ) -> None:
+        data = self._data = predictive.data
+        self._positions, self._response = data.positions, predictive.response
+        self.groups, self.group_of_row = _groups(data, by)
+        count, counts = self._positions.size, data.counts[data.known]
+        weights = counts / np.bincount(self.group_of_row, counts)[self.group_of_row].clip(1)
+        self._weights = sparse.csc_array((weights, (self.group_of_row, np.arange(count))))
+        work = 0 if self._response.continuous else count * self._response.cost * scenarios
+        self._predictive = predictive.prepared(max(_WORK / max(work, 1), _FEWEST_DRAWS))
+        self._offset = np.zeros(count) if data.offset is None else data.offset[data.known]
+        self._design, self._at = data.design[data.known], {}
+        for variable, value in at.items():
+            columns, amounts = self.shift_to(variable, value)
+            placed = sparse.eye_array(self._design.shape[1], format="csr")[columns]
+            self._design = self._design + sparse.csr_array(amounts) @ placed
+            self._at[variable] = self._checked(variable, value)
+
+    def _checked(self, variable: str, values: Any) -> Any:
+        self._data.values_of(variable)
+        column = pd.Series(values, self._data.rows[self._data.known])
+        return as_variable(column, repr(variable), self._data.columns.levels.get(variable))
+
+    def shift_to(self, variable: str, values: Any) -> Shift:
+        """The change of the design that gives a variable these values."""
+        changes = self._at | {variable: self._checked(variable, values)}
+        columns, new = self._data.columns.columns_of(variable, changes)
+        if not np.isfinite(new).all():
+            raise ValueError(f"The formula is not finite at these values of {variable!r}.")
+        return Shift(columns, new - dense(self._design[:, columns]))
+
+    def means(self, shifts: Sequence[Shift]) -> Floats:
+        """The average mean after each change of the design, along a first axis."""
+        response, draws, weights = self._response, self._predictive.draws, self._weights
+        design, offset, positions = self._design, self._offset, self._positions
+        if response.continuous:  # The average of a linear mean is the mean of the average row.
+            design, offset = weights @ design, weights @ offset
+            shifts = [Shift(columns, weights @ amounts) for columns, amounts in shifts]
+            weights = sparse.eye_array(len(offset), format="csc")
+        totals: Any = 0
+        for rows in self._predictive.chunks(len(offset)):
+            own = [Shift(columns, amounts[rows]) for columns, amounts in shifts]
+            sums = []
+            for predictor in response.shifted(draws, design[rows], positions[rows], own):
+                means = response.mean(draws, predictor + offset[rows, None, None])
+                sums.append(np.tensordot(weights[:, rows].toarray(), means, 1))
+            totals = totals + np.array(sums)
+        return totals
+
+    def _derivative(self, variable: str) -> tuple[Shift, float]:
+        """The design's derivative in a variable, and the variable's standard deviation."""
+        observed = self._data.values_of(variable)
+        reach = np.ptp(observed) or abs(observed[0]) or 1.0
+        sd = reach * ((observed - observed[0]) / reach).std() or reach
+        x = self._at.get(variable, observed)
+        step = max(_DESIGN_STEP * sd, 1e-12 * np.abs(x).max())
+        # Splines and logs may end at the data's range.
+        low, high = min(observed.min(), x.min()), max(observed.max(), x.max())
+        low, high = (low, high) if low < high else (-np.inf, np.inf)
+        sides = []
+        for moved in (np.maximum(x - step, low), np.minimum(x + step, high)):
+            columns, amounts = self.shift_to(variable, moved)
+            sides.append(amounts / np.where(moved == x, np.nan, moved - x)[:, None])
+        # The smaller side leaves out the jump of a term such as I(x > 50).
+        left, right = sides
+        smaller = np.where(np.isnan(right) | (np.abs(left) < np.abs(right)), left, right)
+        return Shift(columns, smaller), sd
+
+    def slopes(self, variables: Sequence[str]) -> list[Floats]:
+        """The average derivative in each variable; NaN for one that enters only through steps."""
+        derivatives = [self._derivative(variable) for variable in variables]
+        if derivatives and self._response.slope(np.zeros((1, 1, 1))) is not None:
+            slopes = self._chain_rule([shift for shift, _ in derivatives])
+        else:
+            slopes = []
+            for (columns, amounts), sd in derivatives:
+                step = _MEAN_STEP * sd
+                below, above = self.means([Shift(columns, h * amounts) for h in (-step, step)])
+                slopes.append((above - below) / (2 * step))
+        steps_only = [not (self._at or shift.amounts.any()) for shift, _ in derivatives]
+        return [np.nan * own if only else own for own, only in zip(slopes, steps_only, strict=True)]
+
+    def _chain_rule(self, derivatives: Sequence[Shift]) -> list[Floats]:
+        """All the slopes from one pass over the rows."""
+        amounts, predictive = np.hstack([own.amounts for own in derivatives]), self._predictive
+        totals: Any = 0
+        for rows, predictor in predictive.predictors(self._design, self._positions, self._offset):
+            weighted = self._weights[:, rows].toarray()[:, None] * amounts[rows].T
+            slopes: Any = self._response.slope(predictor)
+            totals = totals + np.tensordot(weighted, slopes, 1)
+        beta = predictive.draws["beta"].reshape(predictive.count, -1, self._design.shape[1]).T
+        totals *= beta[np.concatenate([own.columns for own in derivatives])]
+        starts = np.cumsum([0, *(len(own.columns) for own in derivatives[:-1])])
+        return list(np.add.reduceat(totals, starts, axis=1).swapaxes(0, 1))
+
+
+def _groups(data: Data, by: Any) -> tuple[pd.Index | None, Any]:
+    """The groups' labels, and each row's group."""
+    if by is None:
+        return None, np.zeros(data.positions.size, int)
+    names = [by] if isinstance(by, str) else by
+    if isinstance(names, list | tuple) and len(names) < len(data.y):
+        keys = {name: data.values_of(name, categories=True) for name in names}
+    else:
+        if isinstance(by, pd.Series) and data.dropped and by.index.is_unique:
+            by = by.reindex(data.rows)
+        check_same_rows(pd.Series(0, data.rows), by, ("the fit", "by"))
+        column = as_column(by, "by")
+        keys = {getattr(by, "name", None) or "group": column.array[data.known]}
+    grouped = pd.DataFrame(keys).groupby(list(keys), observed=True)
+    if grouped.ngroups > _MAX_GROUPS:
+        raise ValueError(
+            f"by makes {grouped.ngroups} groups, and the limit is {_MAX_GROUPS}. To hold a number at "
+            "a few values, use at."
+        )
+    return grouped.size().index, grouped.ngroup().to_numpy()
+
+
+def levels_of(data: Data, variable: str) -> list[Any] | None:
+    """The values to contrast: a factor's levels, or 0 and 1 for a dummy."""
+    values = data.values_of(variable)
+    if variable in data.columns.levels:
+        return data.columns.levels[variable]
+    return [0, 1] if ((values == 0) | (values == 1)).all() else None
+
+
+def _effects(averages: Averages, data: Data, variables: Sequence[str]) -> dict[str, Floats]:
+    levels = {variable: levels_of(data, variable) for variable in variables}
+    numeric = [variable for variable, own in levels.items() if own is None]
+    slopes, effects = dict(zip(numeric, averages.slopes(numeric), strict=True)), {}
+    for variable, own in levels.items():
+        if own is None:
+            effects[variable] = slopes[variable]
+            continue
+        first, *others = averages.means([averages.shift_to(variable, level) for level in own])
+        for level, means in zip(own[1:], others, strict=True):
+            is_dummy = variable not in data.columns.levels
+            effects[variable if is_dummy else f"{variable}: {level} - {own[0]}"] = means - first
+    return effects
+
+
+def marginal_effects(
+    predictive: Predictive, variables: Any, by: Any, at: Mapping[str, Any] | None, prob: float
+) -> pd.DataFrame:
+    """See :meth:`Fit.marginal_effects`."""
+    data, levels = predictive.data, interval_levels(prob)
+    if variables is None:
+        variables = data.columns.variables
+    variables = [variables] if np.isscalar(variables) else variables
+    if not len(variables):
+        raise ValueError("The fit has no predictors, so it has no marginal effects.")
+    settings = {name: list(v) if np.ndim(v) else [v] for name, v in (at or {}).items()}
+    varying = [name for name in settings if np.ndim((at or {})[name])]
+    blocks = []
+    for values in product(*settings.values()):
+        averages = Averages(predictive, by, dict(zip(settings, values, strict=True)))
+        effects = _effects(averages, data, list(map(str, variables)))
+        blocks.append(describe(np.array(list(effects.values())), levels))
+    axes = [pd.Index(list(effects), name="variable")]
+    axes += [pd.Index(settings[name], name=name) for name in varying]
+    axes += [axis for axis in (averages.groups, predictive.response.outputs) if axis is not None]
+    keys = product(*(axis if axis.nlevels > 1 else zip(axis) for axis in axes))
+    index = pd.MultiIndex.from_tuples(
+        [sum(key, ()) for key in keys], names=[name for axis in axes for name in axis.names]
+    )
+    rows = np.swapaxes(blocks, 0, 1).reshape(-1, 4)
+    return pd.DataFrame(rows, index if axes[1:] else axes[0], summary_columns(levels))

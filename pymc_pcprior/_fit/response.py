@@ -1,0 +1,146 @@
+"""How a model's draws describe an outcome. Predictors and means have axes (row, output, draw)."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+
+from pymc_pcprior._fit.data import Data
+from pymc_pcprior._typing import Floats
+
+Draws = dict[str, Floats]
+#: The values that one chunk of rows may hold, so that it stays in cache.
+_CHUNK = 2**19
+
+
+class Shift(NamedTuple):
+    """A change of some columns of a design."""
+
+    columns: list[int]
+    amounts: Floats
+
+
+@dataclass(frozen=True)
+class Response:
+    """The distribution of the outcome given the parameters; by default through coefficients ``beta``.
+
+    Its fields are plain values, so that a saved fit can hold them.
+    """
+
+    #: Every subclass, by the ``kind`` under which it is saved.
+    kinds: ClassVar[dict[str, type["Response"]]] = {}
+    kind: ClassVar[str]
+    #: Whether the mean is linear in the design. The other responses are probabilities.
+    continuous: ClassVar[bool] = False
+    #: Roughly the work for one mean, in normal CDFs.
+    cost: ClassVar[float] = 1.0
+
+    def __init_subclass__(cls) -> None:
+        Response.kinds[cls.kind] = cls
+
+    def to_plain(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def from_plain(cls, fields: dict[str, Any]) -> Self:
+        return cls(**fields)
+
+    @property
+    def outputs(self) -> pd.Index | None:
+        """The classes or the outcomes, if each row has several means."""
+        return None
+
+    def label(self, outcome: str) -> str:
+        """What the mean is, for the axis of a plot."""
+        return outcome
+
+    def prepared(self, data: Data, draws: Draws, new_rows: int) -> Draws:
+        """The draws, with whatever else predictions for this many new rows need."""
+        return draws
+
+    def predictor(
+        self, draws: Draws, design: Any, positions: Any, columns: Any = slice(None)
+    ) -> Floats:
+        """The linear predictor of these columns. New rows' ``positions`` follow the fitted ones."""
+        beta = draws["beta"][..., columns]
+        beta = beta if beta.ndim == 3 else beta[:, None]
+        products = design @ beta.T.reshape(beta.shape[2], beta.shape[1] * len(beta))
+        return products.reshape(design.shape[0], -1, len(beta))
+
+    def shifted(
+        self, draws: Draws, design: Any, positions: Any, shifts: Sequence[Shift]
+    ) -> Iterator[Floats]:
+        """The predictor after each change of the design."""
+        base = self.predictor(draws, design, positions)
+        for columns, amounts in shifts:
+            yield base + self.predictor(draws, amounts, positions, columns)
+
+    def mean(self, draws: Draws, predictor: Floats) -> Floats:
+        raise NotImplementedError
+
+    def slope(self, predictor: Floats) -> Floats | None:
+        """The derivative of each mean in its own ``design @ beta``, if it depends on nothing else."""
+        return None
+
+    def log_likelihood(self, draws: Draws, predictor: Floats, y: Any) -> Floats:
+        """With axes (row, draw)."""
+        raise NotImplementedError
+
+    def observed(self, data: Data) -> Floats:
+        """What each mean predicts, with axes (row, output), and NaN where it is missing."""
+        y = np.reshape(data.y, (len(data.y), -1))
+        trials = np.reshape(data.extras.get("trials", 1.0), (-1, 1))
+        return np.where(y < 0, np.nan, y) / np.where(trials > 0, trials, np.nan)
+
+    def errors(self, draws: Draws, rng: np.random.Generator, count: int = 1) -> Floats:
+        """Simulated deviations of a continuous outcome from its predictor, as (count, draw)."""
+        raise NotImplementedError
+
+    def plot(
+        self, predictive: "Predictive", table: Any, ax: Any, prob: float, max_rows: int
+    ) -> Any:
+        """The picture of a model without coefficients, given its summary table."""
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class Predictive:
+    """A fit's data, response and draws: all that predictions need."""
+
+    data: Data
+    response: Response
+    draws: Draws
+
+    @property
+    def count(self) -> int:
+        return len(next(iter(self.draws.values())))
+
+    def prepared(self, most_draws: float = np.inf, new_rows: int = 0) -> Self:
+        """Ready to predict, with the draws thinned evenly."""
+        kept: Any = slice(None)
+        if most_draws < self.count:
+            kept = np.linspace(0, self.count - 1, int(most_draws)).astype(int)
+        draws = {name: values[kept] for name, values in self.draws.items()}
+        return replace(self, draws=self.response.prepared(self.data, draws, new_rows))
+
+    def chunks(self, rows: int) -> Iterator[slice]:
+        outputs = self.response.outputs
+        size = max(_CHUNK // (self.count * (1 if outputs is None else len(outputs))), 1)
+        return (slice(start, start + size) for start in range(0, rows, size))
+
+    def predictors(
+        self, design: Any, positions: Any, offset: Floats | None
+    ) -> Iterator[tuple[slice, Floats]]:
+        """The predictor of these rows, a chunk at a time."""
+        for rows in self.chunks(design.shape[0]):
+            predictor = self.response.predictor(self.draws, design[rows], positions[rows])
+            yield rows, predictor if offset is None else predictor + offset[rows, None, None]
+
+    def fitted_predictors(self, positions: Any) -> Iterator[tuple[slice, Floats]]:
+        """The same for some of the fitted rows."""
+        offset = self.data.offset
+        return self.predictors(
+            self.data.design[positions], positions, None if offset is None else offset[positions]
+        )

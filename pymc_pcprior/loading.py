@@ -1,0 +1,109 @@
+"""Open a saved fit."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+import pymc_pcprior.bayes_factors.response
+import pymc_pcprior.probit.responses  # noqa: F401  (with the above, every kind of response)
+from pymc_pcprior._fit import storage
+from pymc_pcprior._fit.data import callers_scope
+from pymc_pcprior._fit.marginal import MarginalPosterior
+from pymc_pcprior._fit.response import Draws, Response
+from pymc_pcprior._fit.result import SAVED_LEVELS, Fit, Variable
+from pymc_pcprior._fit.tables import interval_levels
+from pymc_pcprior._typing import Floats
+
+
+class LoadedFit(Fit):
+    """A fit from :func:`load`. It has every method of :class:`Fit`, on the draws that were saved.
+
+    It also has the figures of the fit that was saved: ``log_bf01``, ``log_bayes_factors``, ``alpha``
+    and ``nu`` of a fit of a shape, or ``mean``, ``sd``, ``classes``, ``method`` and, if it had been
+    computed, ``log_evidence`` of a probit model.
+    """
+
+    def __init__(self, saved: dict[str, Any], draws: Draws, scope: Any) -> None:
+        variables = {
+            name: Variable(storage.coords_from_plain(coords), rows, has_mean)
+            for name, (coords, rows, has_mean) in saved["variables"].items()
+        }
+        response = Response.kinds[saved["kind"]].from_plain(saved["response"])
+        super().__init__("", storage.data_from_plain(saved["data"], scope), response, variables)
+        self._saved, self._draws = saved, {name: draws[name] for name in variables}
+        for name, value in saved["figures"].items():
+            if name.startswith("_") or hasattr(self, name):
+                raise ValueError(f"{name!r} is not a figure of a fit.")
+            if isinstance(value, dict) and "marginal" in value:
+                value = MarginalPosterior.from_table(*value["marginal"])
+            elif isinstance(value, dict) and "series" in value:
+                value = pd.Series(value["series"])
+            setattr(self, name, value)
+
+    def _figures(self) -> dict[str, Any]:
+        return self._saved["figures"]
+
+    def _header(self) -> list[str]:
+        return self._saved["header"]
+
+    def _footer(self) -> list[str]:
+        return self._saved["footer"]
+
+    def _draw(self, count: int, random_seed: Any) -> Draws:
+        held = self._predictive.count
+        if count > held:
+            raise ValueError(f"The file holds {held} draws: ask for at most that many.")
+        chosen = np.sort(np.random.default_rng(random_seed).permutation(held)[:count])
+        return {name: values[chosen] for name, values in self._draws.items()}
+
+    def _describe(self, name: str, levels: Floats, count: int) -> Floats:
+        saved = self._saved["summaries"][name][:count]
+        found = np.isclose(levels[:, None], SAVED_LEVELS, rtol=0, atol=1e-12)
+        if found.any(1).all():
+            return saved[:, [0, 1, *(2 + found.argmax(1))]]
+        return np.hstack([saved[:, :2], super()._describe(name, levels, count)[:, 2:]])
+
+    def interval(self, prob: float = 0.95) -> tuple[Floats, Floats]:
+        """The ends of equal-tailed intervals for the first variable."""
+        name, variable = next(iter(self.variables.items()))
+        ends = self._describe(name, interval_levels(prob), variable.size)[:, 2:]
+        low, high = ends.T.reshape(2, *self._draws[name].shape[1:])
+        return low, high
+
+    def predict_proba(self, X: Any) -> Floats:
+        """The column ``mean`` of a probit model's :meth:`predict`."""
+        if self._response.continuous:
+            raise TypeError("A continuous outcome has no probabilities: use predict.")
+        means = self.predict(X).to_numpy()[:, ::4]
+        return means[:, 0] if self._response.outputs is None else means
+
+
+def load(path: Any, *, trusted: bool = False) -> LoadedFit:
+    """Open a fit that :meth:`Fit.save` wrote, with this release or any earlier one.
+
+    Parameters
+    ----------
+    path : str or Path
+        The netCDF file.
+    trusted : bool, default False
+        Loading runs no code from the file, so its formula may use only columns, arithmetic and
+        known transforms. If true, the formula may be any Python, and finds its functions among
+        the caller's names. Pass it only for a file whose author you trust.
+
+    Returns
+    -------
+    LoadedFit
+
+    Examples
+    --------
+    .. code-block:: python
+
+        probit.fit("deny ~ pirat + afam", data).save("fit.nc")
+        pcp.load("fit.nc").marginal_effects()
+    """
+    saved, draws = storage.read(path)
+    try:
+        return LoadedFit(saved, draws, callers_scope() if trusted else None)
+    except (AttributeError, IndexError, KeyError, TypeError) as error:
+        raise ValueError(f"{path} is damaged: its description does not fit ({error!r}).") from error

@@ -1,0 +1,56 @@
+"""Binary outcomes that are grouped, or have gaps."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pymc_pcprior._fit.data import Data
+from pymc_pcprior._inputs.columns import Classes, binary_column, real_column
+from pymc_pcprior._inputs.factors import is_missing
+from pymc_pcprior._typing import Floats
+
+_WHY_WHOLE = (
+    "A frequency weight counts identical rows. A survey weight describes the sampling design and "
+    "not the likelihood, so there is no posterior with it: put the design's variables in the model."
+)
+
+
+def _check_counts(values: Floats, rows: pd.Index, name: str, why: str = "") -> None:
+    if (bad := (values < 0) | (values != np.round(values))).any():
+        raise ValueError(
+            f"{name} must be whole numbers from 0, but is {values[bad][0]:g} in row "
+            f"{rows[bad].tolist()[0]!r}. {why}".strip()
+        )
+
+
+def read_binary(data: Data, known: list[Any] | None) -> tuple[Data, list[Any]]:
+    """The data with ``y`` as 0 and 1 or, given trials, as successes; and the two classes."""
+    rows, trials = data.rows, data.extras.get("trials")
+    if "weights" in data.extras:
+        _check_counts(data.extras["weights"], rows, "weights", _WHY_WHOLE)
+    if trials is None:
+        y, classes = binary_column(data.y, any_labels=True, known=known)
+    else:
+        successes, classes = real_column(data.y), known or [0, 1]
+        _check_counts(trials, rows, "trials")
+        _check_counts(successes, rows, "With trials, y counts the successes. It")
+        if (over := successes > trials).any():
+            raise ValueError(f"y has more successes than trials in row {rows[over].tolist()[0]!r}.")
+        y = successes.astype(np.int64)
+    data = replace(data, y=y)
+    if data.extras and not data.counts.any():
+        raise ValueError("Every row has a weight of 0 or no trials.")
+    return data, classes
+
+
+def binary_with_gaps(column: pd.Series, name: str, known: list[Any] | None = None) -> Classes:
+    """Code an outcome as 0 and 1, and as -1 where it is missing."""
+    seen, codes = ~is_missing(column), np.full(len(column), -1)
+    if not seen.any():
+        return Classes(codes, known or [0, 1])
+    codes[seen], classes = binary_column(
+        column[seen].infer_objects(), name, any_labels=True, known=known
+    )
+    return Classes(codes, classes)

@@ -1,0 +1,77 @@
+"""Pictures of a time series' states and of a Gaussian process."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pymc_pcprior._fit.plots import add_legend, draw_band, draw_effect, label_axes
+from pymc_pcprior._fit.prediction import predict
+from pymc_pcprior._fit.response import Predictive
+from pymc_pcprior.summaries.panel import new_axes
+
+_MAX_STATES, _MAX_INPUTS = 12, 6
+
+
+def _times(rows: pd.Index) -> tuple[Any, str]:
+    """The series' own dates or numbers, or else steps from 1."""
+    if isinstance(rows, pd.PeriodIndex):
+        rows = rows.to_timestamp()
+    if rows.inferred_type == "date":
+        rows = pd.DatetimeIndex(rows)
+    ordered = rows.dtype.kind in "iufM" and rows.is_monotonic_increasing
+    if not ordered or rows.equals(pd.RangeIndex(len(rows))):
+        return np.arange(1, len(rows) + 1), "time step"
+    return rows, str(rows.name or "time")
+
+
+def draw_series(predictive: Predictive, table: Any, ax: Any, prob: float, max_rows: int) -> Any:
+    """Each state's smoothed path and, in a new figure, the data with their probabilities above."""
+    import matplotlib.pyplot as plt
+    from matplotlib.dates import ConciseDateFormatter
+
+    data = predictive.data
+    times, time_label = _times(data.rows)
+    count = min(len(data.columns.names), max_rows, _MAX_STATES)
+    band = f"smoothed mean and {100 * prob:g}% interval"
+    if ax is None:
+        size = (7.5, 2 + 1.7 * count)
+        top, *ax = plt.subplots(count + 1, sharex=True, figsize=size, layout="constrained")[1]
+        fitted = np.full((len(times), 4), np.nan)
+        fitted[data.known] = predict(predictive, None, prob, "mean", None)
+        draw_band(top, times, fitted, "C0", band)
+        seen = data.y >= 0
+        top.plot(times[seen], 1.1 * data.y[seen] - 0.05, "|", color="0.25", markersize=5)
+        top.set_yticks([0, 0.5, 1])
+        label_axes(top, "", predictive.response.label(data.outcome))
+    axes, paths = new_axes(count, ax), table.to_numpy().reshape(len(times), -1, 4)
+    for k, panel in enumerate(axes):
+        draw_band(panel, times, paths[:, k], "C0", band)
+        label_axes(panel, time_label if k == count - 1 else "", data.columns.names[k])
+        if isinstance(times, pd.DatetimeIndex):
+            panel.xaxis.set_major_formatter(ConciseDateFormatter(panel.xaxis.get_major_locator()))
+    add_legend(axes[0])
+    return axes
+
+
+def draw_function(predictive: Predictive, ax: Any, prob: float, max_rows: int) -> Any:
+    """The probability as a curve or a surface or, with more inputs, averaged against each."""
+    data = predictive.data
+    inputs = data.columns.variables
+    if len(inputs) != 2 or data.columns.levels:
+        axes = new_axes(min(len(inputs), max_rows, _MAX_INPUTS), ax)
+        for name, panel in zip(inputs, axes, strict=False):
+            draw_effect(predictive, name, None, None, panel, prob)
+        return axes[0] if len(inputs) == 1 else axes
+    [ax], (x, y) = new_axes(1, ax), map(data.values_of, inputs)
+    grid = np.meshgrid(np.linspace(x.min(), x.max(), 45), np.linspace(y.min(), y.max(), 45))
+    new = pd.DataFrame(dict(zip(inputs, map(np.ravel, grid), strict=True)))
+    surface = predict(predictive, new, prob, "mean", None)["mean"].to_numpy().reshape(grid[0].shape)
+    filled = ax.contourf(*grid, surface, np.linspace(0, 1, 11), cmap="RdBu_r", alpha=0.75)
+    ax.scatter(x, y, s=12, c=np.where(data.y, "black", "white"), edgecolors="black", linewidths=0.4)
+    bar = ax.figure.colorbar(filled, ax=ax)
+    bar.set_label(
+        f"{predictive.response.label(data.outcome)}; filled points have it", parse_math=False
+    )
+    label_axes(ax, *inputs)
+    return ax

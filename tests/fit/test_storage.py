@@ -1,0 +1,173 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import arviz as az
+import h5netcdf
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pytest
+import xarray as xr
+
+import pymc_pcprior as pcp
+from pymc_pcprior import probit
+from pymc_pcprior._fit import storage
+from tests.fit.examples import DATA, KINDS, NEW, fitted
+from tests.helpers import assert_close
+
+RELEASED = Path(__file__).parent / "saved"
+pytestmark = pytest.mark.filterwarnings("ignore:Estimated shape parameter")
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_loaded_fit_is_as_it_was(kind, tmp_path):
+    fit, path = fitted(kind), tmp_path / "fit.nc"
+    fit.save(path)
+    pcp.load(path).save(path)
+    loaded = pcp.load(path)
+    assert str(loaded) == str(fit)
+    tables = [
+        lambda f: f.summary(),
+        lambda f: f.summary(0.8),
+        lambda f: f.predict(NEW, kind="response"),
+    ]
+    for table in tables + [lambda f: f.marginal_effects()] * (kind != "student_t"):
+        pd.testing.assert_frame_equal(
+            table(loaded), table(fit), check_index_type=False, check_freq=False
+        )
+    assert loaded.predict().index.equals(DATA.index)
+    assert (
+        set(az.from_netcdf(path).posterior)
+        == set(loaded.sample(16).posterior)
+        == set(fit.variables)
+    )
+    assert [file.name for file in tmp_path.iterdir()] == ["fit.nc"]
+    np.ravel(loaded.plot())[0].figure.canvas.draw()
+
+
+def test_a_loaded_fit_keeps_its_figures(tmp_path):
+    for kind in ("skew_t", "probit"):
+        fitted(kind).save(tmp_path / kind)
+    fit, loaded = fitted("skew_t"), pcp.load(tmp_path / "skew_t")
+    assert list(loaded.log_bayes_factors) == list(fit.log_bayes_factors)
+    assert_close(loaded.alpha.interval(0.9), fit.alpha.interval(0.9), 0.01)
+    assert_close(loaded.nu.pdf(6.0), fit.nu.pdf(6.0), 0.01)
+    assert str(loaded.loo()) == str(fit.loo())
+    fit, loaded = fitted("probit"), pcp.load(tmp_path / "probit")
+    assert (loaded.classes, loaded.log_evidence) == (fit.classes, fit.log_evidence)
+    assert_close([loaded.mean, *loaded.interval()], [fit.mean, *fit.interval()], 1e-12)
+    assert_close(loaded.predict_proba(NEW), fit.predict_proba(NEW), 0.02)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_files_of_format_1_still_open(kind):
+    """These files must never be written again: they stand for those that users hold."""
+    loaded = pcp.load(RELEASED / f"{kind}.nc")
+    expected = json.loads((RELEASED / "expected.json").read_text())[kind]
+    new = pd.DataFrame({"x": [-0.5, 0.5], "dose": 1.0, "group": ["a", "b"]})
+    np.testing.assert_allclose(loaded.summary().to_numpy()[:4], expected["summary"])
+    # A process and a series draw afresh beyond their data.
+    assert_close(
+        loaded.predict(new).to_numpy()[:, 0],
+        expected["predict"],
+        0.03 if kind in ("gp", "dynamic") else 1e-9,
+    )
+
+
+def test_a_new_process_predicts_the_same(tmp_path):
+    fitted("probit").save(tmp_path / "fit.nc")
+    code = "import pymc_pcprior as p; print(p.load('fit.nc').predict().iloc[0, 0])"
+    path = f"import sys; sys.path.insert(0, {str(Path(pcp.__file__).parents[1])!r}); "
+    output = subprocess.check_output([sys.executable, "-c", path + code], cwd=tmp_path)
+    assert float(output) == pytest.approx(fitted("probit").predict().iloc[0, 0], abs=1e-12)
+
+
+def rewritten(path, expression):
+    """The file with one of its formula's factors replaced, as its author could do."""
+    saved, draws = storage.read(path)
+    saved["data"]["columns"]["terms"][1] = [[expression, "python"]]
+    posterior = xr.Dataset({k: (("chain", "draw", k), v[None]) for k, v in draws.items()})
+    storage.write(path, {"posterior": posterior, "observed_data": xr.Dataset()}, saved)
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [
+        "open('marker', 'w')",
+        "x.to_csv('marker')",
+        "np.savetxt('marker', x)",
+        "np.log(x, out=open('marker', 'w'))",
+        "[open('marker', 'w') for _ in x]",
+        "(lambda: open('marker', 'w'))()",
+        "`open`('marker', 'w')",
+        'center(x, "\'")',
+        "I(np.log.__class__)",
+    ],
+)
+def test_loading_runs_no_code(expression, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    probit.fit("ill ~ x", DATA, method="ep").save("fit.nc")
+    rewritten("fit.nc", expression)
+    with pytest.raises(ValueError, match="trusted=True"):
+        pcp.load("fit.nc")
+    assert not Path("marker").exists()
+
+
+def test_a_trusted_formula_finds_the_callers_function(tmp_path):
+    def hinge(x):
+        return np.maximum(x, 0)
+
+    fit = probit.fit("ill ~ hinge(x) + C(group, contr.treatment('b'))", DATA, method="ep")
+    fit.save(tmp_path / "fit.nc")
+    with pytest.raises(ValueError, match=r"uses 'hinge'.* trusted=True"):
+        pcp.load(tmp_path / "fit.nc")
+    assert_close(pcp.load(tmp_path / "fit.nc", trusted=True).predict(NEW), fit.predict(NEW), 1e-12)
+
+
+def test_a_file_holds_only_the_columns_of_its_model(tmp_path):
+    probit.fit("ill ~ x", DATA.assign(patient="Confidential"), method="ep").save(
+        tmp_path / "fit.nc"
+    )
+    assert b"Confidential" not in (tmp_path / "fit.nc").read_bytes()
+
+
+def test_damaged_foreign_and_newer_files_are_named(tmp_path):
+    path = tmp_path / "fit.nc"
+    fitted("probit").save(path)
+    whole, middle = path.read_bytes(), path.stat().st_size // 3
+    for damaged in (
+        whole[:middle],
+        b"",
+        b"x,y\n1,2\n",
+        whole[:middle] + b"\1" * 9 + whole[middle + 9 :],
+    ):
+        path.write_bytes(damaged)
+        with pytest.raises(ValueError, match="damaged"):
+            pcp.load(path)
+    (newer := tmp_path / "newer.nc").write_bytes(whole)
+    with h5netcdf.File(newer, "a") as file:
+        file["pymc_pcprior"].attrs["format_version"] = 99
+    with pytest.raises(ValueError, match=r"format version 99.* Upgrade"):
+        pcp.load(newer)
+    fitted("probit").sample(16).to_netcdf(tmp_path / "draws.nc")
+    with pytest.raises(ValueError, match="not written by a fit's save"):
+        pcp.load(tmp_path / "draws.nc")
+
+
+def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):
+    path = tmp_path / "fit.nc"
+    path.write_text("old")
+    warped = pm.gp.cov.WarpedInput(1, pm.gp.cov.ExpQuad(1, 1.0), lambda x: x**3)
+    with pytest.raises(ValueError, match="cannot be saved"):
+        probit.fit_gp("ill ~ x", DATA, warped, method="ep").save(path)
+
+    def fill_the_disk(tree, partial, **options):
+        partial.write_text("half")
+        raise OSError("No space left")
+
+    monkeypatch.setattr(xr.DataTree, "to_netcdf", fill_the_disk)
+    with pytest.raises(OSError, match="No space"):
+        fitted("probit").save(path)
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
