@@ -1,7 +1,8 @@
 """The core of every probit model: a Gaussian vector ``f``, given that ``z = f + noise > 0``.
 
 The noise is standard normal, so each *site* ``f[i]`` has the likelihood ``Phi(f[i])``; ``z`` are the
-*utilities*. Batches of vectors are columns.
+*utilities*. A site of grouped data has a *count*, the power of its likelihood. Batches of
+vectors are columns.
 
 - ``protocols`` says what a model, a proposal and a sampler must offer.
 - ``models`` are the Gaussian priors: linear, and state space.

@@ -53,7 +53,7 @@ def _tuned_sampler(model: Model, settings: Settings, ep: EPFit) -> tuple[Sampler
     max_steps = max(int(max_cost / smooth.step_cost), 1)
     if position := smooth.tune(CHAINS, rng, min(policy.SMOOTH_LEAPFROG_STEPS, max_steps)):
         return smooth, position
-    if model.size <= policy.EXACT_HMC_SITES:
+    if model.size <= policy.EXACT_HMC_SITES and not model.grouped:
         bouncing = ExactHMC(model)
         # Leapfrog steps must resolve the unit noise while the sites swing across their whole spread.
         likely_steps = max(
@@ -91,7 +91,7 @@ def _mcmc(
 def _auto(model: Model, settings: Settings) -> Solution:
     ep, exact = _rough_ep(model, settings), None
     if model.size <= policy.AUTO_EXACT_SITES or (
-        model.low_rank and model.factor.size <= policy.AUTO_EXACT_ENTRIES
+        model.low_rank and model.size * model.rank <= policy.AUTO_EXACT_ENTRIES
     ):
         try:
             exact = ExactSolution(model, settings, ep)
@@ -141,10 +141,27 @@ def make_settings(
     )
 
 
+def suited(model: Model, method: str) -> Model:
+    """The model, with a utility for each observation if the method needs them or may gain by them."""
+    if not model.grouped or method == "mf":
+        return model
+    total = model.counts.sum()
+    if total <= policy.EXACT_HMC_SITES:
+        return model.repeated()
+    if method in ("auto", "mcmc", "ep"):
+        return model
+    if total * model.rank > policy.SEQUENTIAL_ENTRIES:
+        raise TooCostlyError(
+            f"method={method!r} needs a latent utility for each observation, and trials and weights "
+            f"add up to {total:,.0f}. method='auto' takes the counts as they are, and is exact too."
+        )
+    return model.repeated()
+
+
 def solve(model: Model, settings: Settings) -> Solution:
     """Run the method that the settings name."""
     with time_limit(settings.max_seconds):
-        solution = _METHODS[settings.method](model, settings)
+        solution = _METHODS[settings.method](suited(model, settings.method), settings)
     if not solution.converged:
         warnings.warn(
             f"method={settings.method!r} did not converge ({solution.diagnostics}). Try method='auto'.",

@@ -12,6 +12,11 @@ def linear_matvec_cost(sites: int, rank: int, correlated_noise: bool) -> float:
     return sites * (6e-11 * rank + 3e-9 * correlated_noise)
 
 
+def sparse_matvec_cost(sites: int, entries: int, rank: int, correlated_noise: bool) -> float:
+    """A sparse product, after a square dense one."""
+    return 4e-10 * entries + 6e-11 * rank**2 + 3e-9 * sites * correlated_noise
+
+
 def series_matvec_cost(times: int, states: int) -> float:
     """A Kalman recursion with small matrices."""
     return times * states * (1 + 0.4 * states) * 1e-9
@@ -62,11 +67,14 @@ SINGLE_PRECISION_ENTRIES = 2**14
 #: EP starts from a model with a quarter of the dimensions, if those are this many and miss at most
 #: this share of the variance. A smooth Gaussian process then needs 2 to 4 sweeps, not 8 to 11.
 COARSE_RANK, COARSE_MISSED_VARIANCE = 100, 0.1
+#: Above this posterior variance, EP updates a site with a count as a whole, by quadrature. Taking
+#: its observations one at a time is far cheaper, but halves the sd where they are all alike.
+WHOLE_SITE_VARIANCE = 1e-4
 
 # Draws.
 
 #: The set-up of the sequential samplers takes seconds at this many sites, or at this many entries
-#: of a low-rank factor.
+#: of a low-rank factor. Counts are expanded to as many entries, for a method that needs it.
 SEQUENTIAL_SITES, SEQUENTIAL_ENTRIES = 3000, 5_000_000
 #: "auto" tries exact draws up to these sizes. Beyond, their set-up costs as much as all of MCMC.
 AUTO_EXACT_SITES, AUTO_EXACT_ENTRIES = 600, 10_000
@@ -80,7 +88,8 @@ THREADED_SECONDS = 0.1
 ROUGH_EP_TOLERANCE, ROUGH_EP_SWEEPS = 0.01, 100
 #: With more leapfrog steps than this, the sites are steep and exact HMC may be cheaper.
 SMOOTH_LEAPFROG_STEPS = 32
-#: Exact HMC holds a matrix over pairs of sites: 200 MB at this many.
+#: Exact HMC holds a matrix over pairs of sites: 200 MB at this many. Up to this many
+#: observations, counts are expanded so that it and exact draws remain on offer.
 EXACT_HMC_SITES = 5000
 #: A sampler must be able to afford this many draws, since its warm-up and checks cost as much.
 FEWEST_FORECAST_DRAWS = 1000

@@ -62,8 +62,8 @@ class ConditionalGaussian(Protocol):
         """``A``."""
         return np.ascontiguousarray(self.rmatvec(np.eye(self.mean.size)).T)
 
-    def cross_covariance(self) -> Floats | None:
-        """``B A'``, unless it is far larger than the model."""
+    def explained_covariance(self, variances: Floats) -> Floats | None:
+        """``B A' diag(variances) A B'``, unless it is far larger than the model."""
         return None
 
     def single_precision(self) -> Self:
@@ -92,6 +92,8 @@ class Model(Protocol):
     low_rank: bool = False
     #: Whether its conditionals have ``blocks``.
     correlated_noise: bool = False
+    #: Whether some ``counts`` exceed 1. Such a site has no single utility.
+    grouped: bool = False
 
     def condition(self, precisions: Floats, shifts: Floats) -> ConditionalGaussian:
         """Multiply the prior by ``exp(shifts f - precisions f^2 / 2)`` at each site."""
@@ -99,6 +101,15 @@ class Model(Protocol):
     def coarse(self) -> "tuple[Model, Floats] | None":
         """A much cheaper model whose EP fit is a good start, and how much it shrinks each site."""
         return None
+
+    def repeated(self) -> Self:
+        """The same model, with each site as often as its count says."""
+        return self
+
+    @cached_property
+    def counts(self) -> Floats:
+        """The power of each site's likelihood."""
+        return np.ones(self.size)
 
     @property
     def size(self) -> int:
@@ -113,7 +124,7 @@ class Model(Protocol):
     def given_utilities(self) -> ConditionalGaussian:
         """The conditional whose ``w`` is normal around ``rmatvec(z)``, once ``z`` is known."""
         with threads_for(self.rank):
-            return self.condition(np.ones(self.size), np.zeros(self.size))
+            return self.condition(self.counts, np.zeros(self.size))
 
     def expected_state(self, utilities: Floats) -> Floats:
         """The mean of the state given each column of utilities."""

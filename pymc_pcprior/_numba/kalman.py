@@ -1,6 +1,7 @@
 """Recursions for states ``theta[t] = G theta[t - 1] + noise`` seen through one row at each time."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -126,7 +127,7 @@ def covariances(M: Floats, R: Floats) -> Floats:
 
 @kernel
 def assumed_density_filter(
-    rows: Floats, G: Floats, W: Floats, mean: Floats, cov: Floats
+    rows: Floats, observed: Any, G: Floats, W: Floats, mean: Floats, cov: Floats
 ) -> tuple[Floats, Floats, Floats]:
     """EP's forward pass: each state's mean and variances, and each outcome's log-probability."""
     length, p = rows.shape
@@ -137,6 +138,8 @@ def assumed_density_filter(
         gain = _product(cov, _transposed(row))
         centre, variance = _product(row, mean)[0, 0], _product(row, gain)[0, 0]
         precision, shift, log_masses[t] = matched_site(centre, variance)
+        if not observed[t]:
+            precision, shift = 0.0, 0.0
         for i in range(p):
             mean[i, 0] += gain[i, 0] * (shift - precision * centre) / (1 + precision * variance)
             for j in range(p):

@@ -19,24 +19,39 @@ def matched_site(mean: float, variance: float) -> tuple[float, float, float]:
     return precision, precision * mean + hazard / scale * (1 + precision * variance), log_mass
 
 
+@scalar
+def cavity(
+    mean: float, variance: float, precision: float, shift: float
+) -> tuple[float, float, float]:
+    """A Gaussian's mean and variance without a stand-in, and the log-mass of putting that back."""
+    kept = max(1 - precision * variance, 1e-15)
+    mean, variance = (mean - variance * shift) / kept, variance / kept
+    exponent = shift * shift * variance + mean * (2 * shift - precision * mean)
+    return mean, variance, (log(kept) + exponent * kept) / 2
+
+
 @kernel
 def propagate(
-    means: Floats, variances: Floats, precisions: Floats, shifts: Floats, step: float
+    means: Floats,
+    variances: Floats,
+    precisions: Floats,
+    shifts: Floats,
+    counts: Floats,
+    step: float,
 ) -> float:
     """Move every site, in place, ``step`` of the way to its EP update.
 
+    A cavity lacks one of the site's ``counts`` equal factors, just as it would for repeated rows.
     Returns the sites' part of the EP log evidence, as they stood before.
     """
     total = 0.0
     for i in range(means.size):
-        precision, shift = precisions[i], shifts[i]
-        kept = max(1 - precision * variances[i], 1e-15)
-        mean, variance = (means[i] - variances[i] * shift) / kept, variances[i] / kept
+        precision, shift, count = precisions[i], shifts[i], counts[i]
+        mean, variance, stand_in = cavity(means[i], variances[i], precision / count, shift / count)
         new_precision, new_shift, log_mass = matched_site(mean, variance)
-        exponent = shift * shift * variance + mean * (2 * shift - precision * mean)
-        total += log_mass - (log(kept) + exponent * kept) / 2
-        precisions[i] += step * (new_precision - precision)
-        shifts[i] += step * (new_shift - shift)
+        total += count * (log_mass - stand_in)
+        precisions[i] += step * (count * new_precision - precision)
+        shifts[i] += step * (count * new_shift - shift)
     return total
 
 
@@ -54,8 +69,8 @@ def largest_move(
 
 
 @kernel
-def widened_sites(f: Floats, widths: Floats, margins: Floats) -> tuple[float, Floats, Floats]:
-    """The sum, slopes and minus the curvatures of the terms of ``inference.mode``.
+def widened_sites(f: Floats, widths: Floats, margins: Floats) -> tuple[Floats, Floats, Floats]:
+    """The values, slopes and minus the curvatures of the terms of ``inference.mode``.
 
     ``margins`` holds a guess, and is overwritten with the solution of its equation.
     """
@@ -76,27 +91,32 @@ def widened_sites(f: Floats, widths: Floats, margins: Floats) -> tuple[float, Fl
             unsettled += abs(step) > 1e-10 * (1 + abs(a))
         if not unsettled:
             break
-    return values.sum(), slopes, curvatures
+    return values, slopes, curvatures
 
 
 @scalar
-def _log_ratio(f: float, precision: float, shift: float) -> tuple[float, float]:
+def _log_ratio(f: float, precision: float, shift: float, count: float) -> tuple[float, float]:
     """The log-ratio of a true site to its stand-in, and its derivative."""
     log_mass, hazard = log_cdf_and_hazard(f)
-    return log_mass + f * (precision * f / 2 - shift), hazard + precision * f - shift
+    return count * log_mass + f * (
+        precision * f / 2 - shift
+    ), count * hazard + precision * f - shift
 
 
 @kernel
-def remainder(deviations: Floats, means: Floats, precisions: Floats, shifts: Floats) -> Floats:
+def remainder(
+    deviations: Floats, means: Floats, precisions: Floats, shifts: Floats, counts: Floats
+) -> Floats:
     """The log-ratio of the true sites to their stand-ins, for each column of ``deviations``.
 
     The deviations from ``means`` are overwritten with its gradient.
     """
     totals = np.zeros(deviations.shape[1])
     for i in range(len(deviations)):
-        row, mean, precision, shift = deviations[i], means[i], precisions[i], shifts[i]
+        row, mean, count = deviations[i], means[i], counts[i]
+        precision, shift = precisions[i], shifts[i]
         for j in range(row.size):
-            value, row[j] = _log_ratio(mean + row[j], precision, shift)
+            value, row[j] = _log_ratio(mean + row[j], precision, shift, count)
             totals[j] += value
     return totals
 
@@ -106,6 +126,7 @@ def averaged_remainder(
     means: Floats,
     precisions: Floats,
     shifts: Floats,
+    counts: Floats,
     loadings: Floats,
     nodes: Floats,
     log_weights: Floats,
@@ -122,9 +143,9 @@ def averaged_remainder(
                 loading = loadings[b, site - b * size, k]
                 for j in range(f.size):
                     f[j] += loading * nodes[b, k, j]
-            precision, shift = precisions[site], shifts[site]
+            precision, shift, count = precisions[site], shifts[site], counts[site]
             for j in range(f.size):
-                sums[j] += _log_ratio(f[j], precision, shift)[0]
+                sums[j] += _log_ratio(f[j], precision, shift, count)[0]
         top, mass = sums.max(), 0.0
         for j in range(f.size):
             mass += exp(sums[j] - top)

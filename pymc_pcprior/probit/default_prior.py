@@ -3,8 +3,11 @@
 The linear predictor is a sum of terms with independent N(0, 2.5^2) weights: a constant, each column
 on a robust scale, and each direction in which the columns are nearly collinear. A standard deviation
 would be the wrong scale: it is tiny for a rare dummy, and huge for a column with one wild value.
+
+A design may be sparse, and ``counts`` say how often each of its rows occurs.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -12,6 +15,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from pymc_pcprior._inputs.limits import check_memory
+from pymc_pcprior._latent_gaussian.models.product import multiplied_out, sparse_gram
 from pymc_pcprior._typing import Floats
 
 DEFAULT_SD = 2.5
@@ -34,32 +39,53 @@ class DefaultPrior:
     components: Floats
     #: A square root of the correlation between the outcomes' coefficients.
     across_outcomes: Floats
+    #: The median offset, which the intercept's mean cancels so that its origin does not matter.
+    typical_offset: float
 
     @classmethod
-    def for_design(cls, design: Floats, intercept: int | None, across_outcomes: Floats) -> Self:
+    def for_design(
+        cls,
+        design: Any,
+        intercept: int | None,
+        across_outcomes: Floats,
+        counts: Any = 1.0,
+        offset: Floats | None = None,
+    ) -> Self:
         """The prior for these rows. Without an intercept, nothing is centred."""
-        centres, spreads = _centres_and_spreads(design, centred=intercept is not None)
+        counts = np.full(design.shape[0], counts, float)
+        typical = 0.0 if offset is None else _Ordered(offset[None], counts[None]).median()[0]
+        if not counts.all():
+            design, counts = design[counts > 0], counts[counts > 0]
+        centres, spreads = _centres_and_spreads(design, counts, centred=intercept is not None)
         idle = spreads == 0
         spreads[idle] = np.where(centres[idle] == 0, 1, np.abs(centres[idle]))
         components = np.empty((idle.size, 0))
-        if 1 < (~idle).sum() < len(design):
-            components = _collinear_terms(design, centres, spreads, idle, intercept)
+        if 1 < (~idle).sum() < counts.sum():
+            components = _collinear_terms(design, counts, centres, spreads, idle, intercept)
         if intercept is not None:
             centres[intercept], spreads[intercept] = 0, design[0, intercept]
             idle[intercept] = False
-        return cls(centres, spreads, idle, intercept, components, across_outcomes)
+        return cls(centres, spreads, idle, intercept, components, across_outcomes, typical)
 
-    def extended(self, design: Floats) -> Self:
+    def extended(self, design: Any, counts: Any = 1.0) -> Self:
         """The prior once later rows show the spread of a column that had not varied.
 
         That column's term was 0 in every earlier row, so its scale changes no earlier inference.
         """
-        spreads = self.spreads.copy()
-        deviations = np.abs(design[:, self.idle] - self.centres[self.idle])
-        found = _median_of_nonzero(np.sort(deviations.T))
+        spreads, centres = self.spreads.copy(), self.centres[self.idle]
+        found, counts = np.zeros(centres.size), np.full(design.shape[0], counts, float)
+        for chunk, values, repeats in _columns(design[:, self.idle], counts):
+            found[chunk] = _Ordered(np.abs(values - centres[chunk, None]), repeats).nonzero_median()
         idle = self.idle.copy()
         spreads[self.idle], idle[self.idle] = np.where(found, found, spreads[idle]), found == 0
         return replace(self, spreads=spreads, idle=idle)
+
+    def mean(self) -> Floats:
+        """The coefficients' means."""
+        mean = np.zeros(self.spreads.size)
+        if self.intercept is not None:
+            mean[self.intercept] -= self.typical_offset / self.spreads[self.intercept]
+        return np.tile(mean, len(self.across_outcomes))
 
     def root(self, slope_sd: float = DEFAULT_SD) -> Any:
         """A square root of the coefficients' covariance, if all weights but the constant's have this sd."""
@@ -69,58 +95,134 @@ class DefaultPrior:
             sds[k] = DEFAULT_SD
             centring = -self.centres / self.spreads / self.spreads[k]
             to_coefficients += sparse.coo_array((centring, (np.full(p, k), np.arange(p))), (p, p))
-        if not self.components.size:
-            root = to_coefficients @ sparse.diags_array(sds)
-            return sparse.csr_array(sparse.kron(self.across_outcomes, root, format="csr"))
-        weights = np.linalg.qr(np.vstack([slope_sd * self.components.T, np.diag(sds)]), "r").T
-        return np.kron(self.across_outcomes, to_coefficients @ weights)
+        weights = sparse.diags_array(sds)
+        if self.components.size:
+            # Columns that are all zero, of which a sparse design may have millions, stay apart.
+            used = np.flatnonzero(self.components.any(1))
+            stack = np.vstack([slope_sd * self.components[used].T, np.diag(sds[used])])
+            block = np.linalg.qr(stack, "r").T
+            if used.size == p:
+                return np.kron(self.across_outcomes, to_coefficients @ block)
+            sds[used], (i, j) = 0, np.tril_indices(used.size)
+            weights = sparse.coo_array((block[i, j], (used[i], used[j])), (p, p))
+            weights += sparse.diags_array(sds)
+        root = sparse.kron(self.across_outcomes, to_coefficients @ weights, format="csr")
+        crowded = self.components.size and 2 * used.size > p
+        return root.toarray() if crowded else sparse.csr_array(root)
 
 
-def _median_of_nonzero(ordered: Floats) -> Floats:
-    """For sorted rows of non-negative values; 0 if a row has nothing else."""
-    last, rows = ordered.shape[1] - 1, np.arange(len(ordered))
-    twice_middle = np.minimum((ordered == 0).sum(1), last) + last
-    return ordered[rows, twice_middle // 2] / 2 + ordered[rows, -(-twice_middle // 2)] / 2
+class _Ordered:
+    """The order statistics of each row of values, which occur ``repeats`` times or else once."""
+
+    def __init__(self, values: Floats, repeats: Floats | None) -> None:
+        self._repeats = repeats
+        if repeats is None:
+            self.values, self.total = np.sort(values), values.shape[1]
+        else:
+            order = np.argsort(values)
+            self.values = np.take_along_axis(values, order, 1)
+            self._repeats = np.take_along_axis(repeats, order, 1)
+            self._ends, self.total = self._repeats.cumsum(1), int(repeats[0].sum())
+
+    def at(self, ranks: Any) -> Floats:
+        if self._repeats is not None:
+            ranks = (self._ends <= np.reshape(ranks, (-1, 1))).sum(1)
+        return self.values[np.arange(len(self.values)), ranks]
+
+    def count(self, chosen: Any) -> Any:
+        return chosen.sum(1) if self._repeats is None else np.vecdot(chosen, self._repeats)
+
+    def median(self, skipped: Any = 0) -> Floats:
+        twice_middle = skipped + self.total - 1
+        return self.at(twice_middle // 2) / 2 + self.at(-(-twice_middle // 2)) / 2
+
+    def nonzero_median(self) -> Floats:
+        """For values from 0; it is 0 if a row has nothing else."""
+        return self.median(np.minimum(self.count(self.values == 0), self.total - 1))
 
 
-def _centres_and_spreads(design: Floats, *, centred: bool) -> tuple[Floats, Floats]:
-    """Medians, and the range of a two-valued column or else the median nonzero deviation."""
+def _columns(design: Any, counts: Floats) -> Iterator[tuple[Any, Floats, Floats | None]]:
+    """Some columns at a time: their positions, their values as rows, and how often each occurs."""
     n, p = design.shape
-    centres, spreads = np.zeros(p), np.empty(p)
-    width = max(2**22 // n, 8)
-    for chunk in (slice(start, start + width) for start in range(0, p, width)):
-        columns = np.array(design[:, chunk].T, order="C")
-        columns.sort()
+    if not sparse.issparse(design):
+        width, once = max(2**22 // n, 8), (counts == 1).all()
+        for chunk in (slice(start, start + width) for start in range(0, p, width)):
+            values = np.ascontiguousarray(design[:, chunk].T)
+            yield chunk, values, None if once else np.broadcast_to(counts, values.shape)
+        return
+    design = design.tocsc()
+    lengths = np.diff(design.indptr)
+    # Columns of like length go together, padded with zeros, of which the last stands for all.
+    sizes = 2 ** np.ceil(np.log2(lengths + 1)).astype(int)
+    for size in np.unique(sizes):
+        alike = np.flatnonzero(sizes == size)
+        for some in np.array_split(alike, min(1 + alike.size * size // 2**20, alike.size)):
+            own, filled = design[:, some], np.arange(size) < lengths[some, None]
+            values, repeats = np.zeros((2, *filled.shape))
+            values[filled], repeats[filled] = own.data, counts[own.indices]
+            repeats[:, -1] = counts.sum() - repeats.sum(1)
+            yield some, values, repeats
+
+
+def _centres_and_spreads(design: Any, counts: Floats, *, centred: bool) -> tuple[Floats, Floats]:
+    """Medians, and the range of a two-valued column or else the median nonzero deviation."""
+    centres, spreads = np.zeros((2, design.shape[1]))
+    for chunk, values, repeats in _columns(design, counts):
+        ordered = _Ordered(values, repeats)
         if centred:
-            centres[chunk] = columns[:, (n - 1) // 2] / 2 + columns[:, n // 2] / 2
-        low, high = columns[:, :1], columns[:, -1:]
-        two_valued = centred & ((columns == low) | (columns == high)).all(1)
-        typical = _median_of_nonzero(np.sort(np.abs(columns - centres[chunk, None])))
-        spreads[chunk] = np.where(two_valued, (high - low)[:, 0], typical)
+            centres[chunk] = ordered.median()
+        low, high = ordered.at(0), ordered.at(ordered.total - 1)
+        between = ordered.count((ordered.values > low[:, None]) & (ordered.values < high[:, None]))
+        typical = _Ordered(np.abs(values - centres[chunk, None]), repeats).nonzero_median()
+        spreads[chunk] = np.where(centred & (between == 0), high - low, typical)
     return centres, spreads
 
 
+def _terms(columns: Any, counts: Floats, centres: Floats, spreads: Floats) -> tuple[Any, Floats]:
+    """The terms of some columns, which may be overwritten, and their Gram matrix."""
+    if sparse.issparse(columns):
+        # A median is 0 unless half the entries are not, so this adds few.
+        terms = columns - sparse.csr_array(np.ones((counts.size, 1))) @ sparse.csr_array([centres])
+        terms.data /= spreads[terms.indices]
+        return terms, sparse_gram(terms, counts, terms)
+    terms = np.subtract(columns, centres, out=columns)
+    terms /= spreads
+    weighted = terms if (counts == 1).all() else counts[:, None] * terms
+    return terms, terms.T @ weighted
+
+
 def _collinear_terms(
-    design: Floats, centres: Floats, spreads: Floats, idle: Any, intercept: int | None
+    design: Any, counts: Floats, centres: Floats, spreads: Floats, idle: Any, intercept: int | None
 ) -> Floats:
     """The small principal components, each centred and over half its range."""
-    terms = design - centres
-    terms /= spreads
-    means = np.zeros(idle.size) if intercept is None else terms.mean(0)
-    terms -= means
-    gram = (terms.T @ terms)[np.ix_(~idle, ~idle)]
-    norms = np.sqrt(gram.diagonal())
+    active = np.flatnonzero(~idle)
+    check_memory(6 * active.size**2, "default prior", "Give prior_sd.")
+    terms, gram = _terms(design[:, active], counts, centres[active], spreads[active])
+    means = np.zeros(active.size) if intercept is None else counts @ terms / counts.sum()
+    gram -= counts.sum() * np.outer(means, means)  # Safe, as a median is within an sd of the mean.
+    # Balanced factors have eigenvalues that tie with each other or the limit. Rounding must not decide.
+    norms = np.sqrt(gram.diagonal()) * (1 + 1e-8 * np.linspace(1, 2, active.size))
     values, vectors = np.linalg.eigh(gram / np.outer(norms, norms))
-    weights = np.zeros((idle.size, (values < _COLLINEAR).sum()))
+    weights = vectors[:, values < _COLLINEAR] / norms[:, None]
     if not weights.size:
-        return weights
-    weights[~idle] = vectors[:, values < _COLLINEAR] / norms[:, None]
+        return np.empty((idle.size, 0))
+
+    def scores(weights: Floats) -> Iterator[tuple[slice, Floats]]:
+        length = max(2**20 // weights.shape[1], weights.shape[1])
+        for rows in (slice(start, start + length) for start in range(0, counts.size, length)):
+            yield rows, terms[rows] @ weights - means @ weights
+
     # The Gram matrix has lost half the digits, which the powers of a year need.
-    weights = weights @ np.linalg.svd(np.linalg.qr(terms @ weights, "r"))[2].T
-    scores = terms @ weights
-    reach = np.abs(scores).max(0) if intercept is None else np.ptp(scores, axis=0) / 2
-    rounding = 1e3 * np.finfo(float).eps * (np.abs(design).max(0) / spreads) @ np.abs(weights)
-    weights = weights[:, reach > rounding] / reach[reach > rounding]
+    triangle = np.zeros((weights.shape[1], weights.shape[1]))
+    for rows, own in scores(weights):
+        triangle = np.linalg.qr(np.vstack([triangle, np.sqrt(counts[rows, None]) * own]), "r")
+    weights = weights @ np.linalg.svd(triangle)[2].T
+    ends = np.vstack([(own.min(0), own.max(0)) for _, own in scores(weights)])
+    reach = np.abs(ends).max(0) if intercept is None else np.ptp(ends, axis=0) / 2
+    largest = multiplied_out(abs(design).max(0)) / spreads
+    real = reach > 1e3 * np.finfo(float).eps * largest[active] @ np.abs(weights)
+    components = np.zeros((idle.size, real.sum()))
+    components[active] = weights[:, real] / reach[real]
     if intercept is not None:
-        weights[intercept] = -means @ weights
-    return weights
+        components[intercept] = -means @ components[active]
+    return components

@@ -1,19 +1,20 @@
 """Predictive probabilities, averaged over a posterior's Gaussian components."""
 
 from functools import lru_cache
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
+from scipy import sparse
 from scipy.stats import qmc
 
-from pymc_pcprior._latent_gaussian.models.coefficients import ReducedModel
+from pymc_pcprior._latent_gaussian.models.coefficients import ReducedModel, in_groups
 from pymc_pcprior._latent_gaussian.solution import Solution
 from pymc_pcprior._numba.prediction import mean_cdf, mean_orthant
 from pymc_pcprior._typing import Floats
 
 
 def predictive(
-    solution: Solution, rows: Floats, size: int = 1, *, thinned: bool = False
+    solution: Solution, rows: Any, size: int = 1, *, thinned: bool = False
 ) -> tuple[Floats, Floats]:
     """The law of new linear predictors, in groups of ``size`` consecutive rows.
 
@@ -24,17 +25,12 @@ def predictive(
     if thinned:
         states = states[:, : 2 ** max(round(np.log2(states.shape[1] / 4)), 10)]
         states = states + (solution.state_mean - states.mean(1))[:, None]
-    prior_mean, seen, unseen = cast(ReducedModel, solution.model).at(rows)
+    prior_mean, seen, cov = cast(ReducedModel, solution.model).at_groups(rows, size)
     means = seen @ states
     means += prior_mean[:, None]
-
-    def grouped(matrix: Floats) -> Floats:
-        return matrix.reshape(len(rows) // size, size, matrix.shape[1])
-
-    cov = grouped(unseen) @ grouped(unseen).mT
     if not solution.point_masses:
-        cov += grouped(seen @ solution.component_covariance[0]) @ grouped(seen).mT
-    return grouped(means), cov
+        cov += in_groups(seen @ solution.component_covariance[0], size) @ in_groups(seen, size).mT
+    return in_groups(means, size), cov
 
 
 def positive_probability(means: Floats, variances: Floats) -> Floats:
@@ -43,13 +39,19 @@ def positive_probability(means: Floats, variances: Floats) -> Floats:
     return mean_cdf(rows, np.sqrt(variances.ravel())).reshape(variances.shape)
 
 
-def probability_of_one(solution: Solution, rows: Floats) -> Floats:
+def probability_of_one(solution: Solution, rows: Any, offset: Any = 0.0) -> Floats:
     means, cov = predictive(solution, rows)
+    means += np.reshape(offset, (-1, 1, 1))
     return positive_probability(means, 1 + cov.ravel())
 
 
-def stacked(design: Floats, mixing: Floats) -> Floats:
+def stacked(design: Any, mixing: Floats) -> Any:
     """Rows for ``mixing[i] @ (beta @ design[i])``, where ``beta`` has a row for each outcome."""
+    if sparse.issparse(design):
+        n, (size, outcomes) = design.shape[0], mixing.shape[-2:]
+        weights = np.broadcast_to(mixing, (n, size, outcomes)).reshape(-1, outcomes)
+        copies = design[np.repeat(np.arange(n), size)]
+        return sparse.hstack([sparse.diags_array(own) @ copies for own in weights.T], format="csr")
     rows = mixing[..., None] * design[:, None, None, :]
     return rows.reshape(len(design) * mixing.shape[-2], -1)
 

@@ -91,6 +91,7 @@ def coefficient_prior(
 
     centre = for_each_coefficient("prior_mean", 0.0 if mean is None else mean)
     if default is not None:
+        centre = default.mean() if mean is None else centre
         if sd is None:
             return ConstrainedGaussian(centre, default.root())
         if sd != "pc":

@@ -76,7 +76,7 @@ def test_every_proposal_matches_quadrature(case):
         Tilting(model),
     ]
     if model.correlated_noise:
-        proposals.append(BlockwiseProposal(ep, 24))
+        proposals.append(BlockwiseProposal(model, ep, 24))
     for proposal in proposals:
         sample = ImportanceSample(proposal, rng).grow(100_000, 0.3)
         assert abs(sample.log_mean - truth) < 4 * sample.error < 0.03, proposal.name

@@ -4,12 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pymc_pcprior._latent_gaussian import policy
 from pymc_pcprior._latent_gaussian.clock import check_clock
 from pymc_pcprior._latent_gaussian.protocols import (
     ConditionalGaussian,
     Model,
     variances_given_state,
 )
+from pymc_pcprior._numba.grouped_sites import propagate_whole
 from pymc_pcprior._numba.sites import largest_move, propagate
 from pymc_pcprior._progress import DELAY, progress_bar
 from pymc_pcprior._threads import threads_for
@@ -33,11 +35,23 @@ class EPFit(NamedTuple):
 
 def _first_sites(model: Model, tolerance: float) -> Sites:
     if not (coarse := model.coarse()):
-        return Sites(np.full(model.size, 2 / np.pi), np.full(model.size, np.sqrt(2 / np.pi)))
+        return Sites(2 / np.pi * model.counts, np.sqrt(2 / np.pi) * model.counts)
     (precisions, shifts), shrinkage = expectation_propagation(coarse[0], tolerance).sites, coarse[1]
     # Hand back the variance that the coarse model counted as noise.
     share = 1 / (1 - precisions * (1 - shrinkage**2))
     return Sites(share * shrinkage**2 * precisions, share * shrinkage * shifts)
+
+
+def _update(model: Model, means: Floats, variances: Floats, sites: Sites, step: float) -> float:
+    """Move the sites in place, and return their part of the log evidence."""
+    if not model.grouped:
+        return propagate(means, variances, *sites, model.counts, step)
+    total, whole = 0.0, (model.counts > 1) & (variances > policy.WHOLE_SITE_VARIANCE)
+    for update, chosen in [(propagate, ~whole), (propagate_whole, whole)]:
+        own = sites.precisions[chosen], sites.shifts[chosen]
+        total += update(means[chosen], variances[chosen], *own, model.counts[chosen], step)
+        sites.precisions[chosen], sites.shifts[chosen] = own
+    return total
 
 
 def expectation_propagation(
@@ -73,7 +87,7 @@ def expectation_propagation(
                 oscillating = direction @ last_direction < 0 and move > 0.4 * last_move
                 step = max(0.7 * step, 0.05) if oscillating else min(1.1 * step, 1.0)
             done = move < tolerance or iteration == max_iterations
-            site_terms = propagate(conditional.mean, variances, *sites, 0.0 if done else step)
+            site_terms = _update(model, conditional.mean, variances, sites, 0.0 if done else step)
             if done:
                 break
             previous = conditional.mean, variances

@@ -82,7 +82,7 @@ def _pilots(
     gaussian = pilot(AnnealedProposal(sampler, 1, _FEWEST))
     yield gaussian, policy.GAUSSIAN_VARIATION_FIRST
     blockwise = (
-        (pilot(BlockwiseProposal(ep, points)), policy.BLOCKWISE_VARIATION)
+        (pilot(BlockwiseProposal(model, ep, points)), policy.BLOCKWISE_VARIATION)
         for points in (policy.BLOCKWISE_POINTS if model.correlated_noise else ())
     )
     if model.size > policy.SEQUENTIAL_FIRST_SITES:

@@ -32,7 +32,12 @@ def approximate_filter(model: StateSpaceModel, settings: Settings) -> tuple[Floa
     while start < model.size:
         stop = min(start + length, model.size)
         means[start:stop], variances[start:stop], log_masses[start:stop] = assumed_density_filter(
-            model.rows[start:stop], model.G, model.W, mean[:, None].copy(), cov
+            model.rows[start:stop],
+            model.observed[start:stop],
+            model.G,
+            model.W,
+            mean[:, None].copy(),
+            cov,
         )
         fit = expectation_propagation(model.first(stop), settings.tolerance).conditional
         new_mean, new_cov = fit.state_mean[-mean.size :], fit.state_covariance()[-1]
@@ -78,16 +83,16 @@ def particle_filter(model: StateSpaceModel, settings: Settings) -> tuple[Floats,
             flat, cov = G @ particles.reshape(len(G), -1), G @ cov @ G.T + model.W
             sd = np.sqrt(1 + row @ cov @ row)
             innovations, log_chances = draws_above(row / sd @ flat, rng.random(weights.size))
-            gain = cov @ row / sd
-            flat += gain[:, None] * innovations
-            particles, cov = flat.reshape(particles.shape), cov - np.outer(gain, gain)
-
             log_chances = log_chances.reshape(weights.shape)
             tops = log_chances.max(1)
-            weights *= np.exp(log_chances - tops[:, None]) + 1e-100
-            totals = weights.sum(1)
-            weights /= totals[:, None]
+            updated = weights * (np.exp(log_chances - tops[:, None]) + 1e-100)
+            totals = updated.sum(1)
             log_masses[t] = np.logaddexp.reduce(tops + np.log(totals / _ISLANDS))
+            if model.observed[t]:
+                gain = cov @ row / sd
+                flat += gain[:, None] * innovations
+                cov, weights = cov - np.outer(gain, gain), updated / totals[:, None]
+            particles = flat.reshape(particles.shape)
             means[t], variances[t], errors = _moments(particles, weights, cov)
             if np.any(errors > variances[t] / (policy.FILTER_EFFICIENCY * settings.draws)):
                 particles, cov = _fresh_particles(model, t + 1, settings, rng)

@@ -31,7 +31,7 @@ class HMC(Sampler):
     def __init__(self, model: Model, ep: EPFit) -> None:
         self.conditional, self._sites, self.steps = (
             ep.conditional.single_precision(),
-            (ep.conditional.mean, *ep.sites),
+            (ep.conditional.mean, *ep.sites, model.counts),
             1,
         )
         self.step_cost = policy.leapfrog_cost(model.matvec_cost, model.size, ep.conditional.width)

@@ -7,7 +7,7 @@ import numpy as np
 from pymc_pcprior._latent_gaussian import policy
 from pymc_pcprior._latent_gaussian.inference.ep import EPFit
 from pymc_pcprior._latent_gaussian.inference.hmc import HMC
-from pymc_pcprior._latent_gaussian.protocols import Proposal
+from pymc_pcprior._latent_gaussian.protocols import Model, Proposal
 from pymc_pcprior._normal_series import SQRT_2PI
 from pymc_pcprior._numba.sites import averaged_remainder
 from pymc_pcprior._typing import Floats
@@ -68,11 +68,12 @@ class BlockwiseProposal(Proposal):
 
     name = "importance sampling from EP, block by block"
 
-    def __init__(self, ep: EPFit, points: int) -> None:
-        self._ep, self._points = ep, points
+    def __init__(self, model: Model, ep: EPFit, points: int) -> None:
+        self._conditional, self._points = ep.conditional, points
+        self._sites = *ep.sites, model.counts
 
     def log_weights(self, rng: np.random.Generator) -> tuple[Floats, float]:
-        conditional, sites = self._ep.conditional, self._ep.sites
+        conditional, sites = self._conditional, self._sites
         alone = np.ones(conditional.mean.size, bool)
         w = rng.standard_normal((conditional.width, _BATCH))
         for rows, variables, _ in conditional.blocks:

@@ -37,8 +37,8 @@ def find_mode(model: Model, widths: Floats) -> Mode:
 
     def objective(x: Floats) -> tuple[float, list[Floats]]:
         f, dual = x
-        total, *derivatives = widened_sites(f, widths, margins)
-        return total - dual @ (f - model.mean) / 2, derivatives
+        values, *derivatives = (model.counts * x for x in widened_sites(f, widths, margins))
+        return values.sum() - dual @ (f - model.mean) / 2, derivatives
 
     def direction(
         x: Floats, derivatives: list[Floats]

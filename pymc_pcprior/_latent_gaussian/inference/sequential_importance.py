@@ -18,9 +18,10 @@ _BLOCK, _BATCH = 16, 512
 
 
 def can_order(model: Model) -> bool:
-    """Whether an :class:`OrderedFactor` takes seconds at most."""
-    return model.size <= policy.SEQUENTIAL_SITES or (
-        model.low_rank and model.factor.size <= policy.SEQUENTIAL_ENTRIES
+    """Whether each site has a utility, and an :class:`OrderedFactor` takes seconds at most."""
+    return not model.grouped and (
+        model.size <= policy.SEQUENTIAL_SITES
+        or (model.low_rank and model.size * model.rank <= policy.SEQUENTIAL_ENTRIES)
     )
 
 

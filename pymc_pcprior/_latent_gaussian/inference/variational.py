@@ -39,7 +39,8 @@ def _maximise_elbo(solution: Solution, widths: Floats) -> Floats:
     model, given = solution.model, solution.model.given_utilities
     found = find_mode(model, widths)
     # The conditional's mass is that of utilities at 0, which holds their log-determinant.
-    elbo = float(found.value + np.log(widths).sum() + given.log_mass + model.mean @ given.mean / 2)
+    log_root_determinant = given.log_mass + (model.counts * model.mean) @ given.mean / 2
+    elbo = float(found.value + np.log(widths).sum() + log_root_determinant)
     solution.conditional, solution.state_mean = given, found.conditional.state_mean
     solution.evidence = Evidence(elbo, np.nan, "lower bound (ELBO)")
     solution.converged = found.converged
@@ -79,7 +80,7 @@ class PartiallyFactorisedSolution(Solution):
 
     @cached_property
     def state_covariance(self) -> Floats:
-        if (gain := self.conditional.cross_covariance()) is None:
+        variances = self._widths**2 * (1 - log_cdf_terms(self._margins)[2])
+        if (explained := self.conditional.explained_covariance(variances)) is None:
             return super().state_covariance
-        gain *= self._widths * np.sqrt(1 - log_cdf_terms(self._margins)[2])
-        return self.component_covariance + gain @ gain.T
+        return self.component_covariance + explained

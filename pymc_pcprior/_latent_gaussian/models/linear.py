@@ -6,9 +6,11 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+from scipy import sparse
 from scipy.linalg import blas, lapack
 
 from pymc_pcprior._latent_gaussian import policy
+from pymc_pcprior._latent_gaussian.models.product import Product, multiplied_out
 from pymc_pcprior._latent_gaussian.protocols import (
     ConditionalGaussian,
     Model,
@@ -27,34 +29,64 @@ class LinearModel(Model):
 
     Correlated noise is split into the largest possible independent part, to which the rows are
     rescaled, and a few Gaussian variables that belong to each block alone. The arrays are reused.
+    ``matrix`` is an array or a :class:`Product`. Only rows with unit noise may have ``counts`` above 1.
     """
 
-    def __init__(self, mean: Floats, matrix: Floats, noise: Sequence[Noise] = ()) -> None:
-        self.mean, self.matrix = mean, np.ascontiguousarray(matrix)
+    def __init__(
+        self, mean: Floats, matrix: Any, noise: Sequence[Noise] = (), counts: Floats | None = None
+    ) -> None:
+        self.mean, self.is_sparse = mean, isinstance(matrix, Product)
+        self.matrix: Any = matrix if self.is_sparse else np.ascontiguousarray(matrix)
+        if counts is not None:
+            self.counts, self.grouped = counts, bool(counts.max() > 1)
         self.noise_loadings: list[tuple[slice, Floats]] = []
         for first, cov in noise:
             sds = np.sqrt(np.diagonal(cov, axis1=1, axis2=2))
             values, vectors = np.linalg.eigh(cov / (sds[:, :, None] * sds[:, None, :]))
             rows, scales = slice(first, first + sds.size), (sds * np.sqrt(values[:, :1])).ravel()
             self.mean[rows] /= scales
-            self.matrix[rows] /= scales[:, None]
+            if self.is_sparse:
+                factors = np.ones(mean.size)
+                factors[rows] /= scales
+                self.matrix = self.matrix.after(sparse.diags_array(factors))
+            else:
+                self.matrix[rows] /= scales[:, None]
             excess = values / values[:, :1] - 1
             if (needed := excess.max(0) > 1e-10).any():
                 self.noise_loadings.append(
                     (rows, (vectors * np.sqrt(excess)[:, None, :])[..., needed])
                 )
-        n, rank = matrix.shape
-        self.rank, self.correlated_noise = rank, bool(self.noise_loadings)
-        self.low_rank = not self.correlated_noise and policy.LOW_RANK_RATIO * rank < n
-        self.matvec_cost = policy.linear_matvec_cost(n, rank, self.correlated_noise)
+        self.rank, self.correlated_noise = matrix.shape[1], bool(self.noise_loadings)
+        self._forecast()
+
+    def _forecast(self) -> None:
+        n, rank, correlated = self.size, self.rank, self.correlated_noise
+        self.low_rank = not correlated and policy.LOW_RANK_RATIO * rank < n
+        if self.is_sparse:
+            self.matvec_cost = policy.sparse_matvec_cost(n, self.matrix.left.nnz, rank, correlated)
+        else:
+            self.matvec_cost = policy.linear_matvec_cost(n, rank, correlated)
 
     def condition(self, precisions: Floats, shifts: Floats) -> "LinearConditional":
-        return LinearConditional(self, precisions, shifts)
+        kind = SparseConditional if self.is_sparse else LinearConditional
+        return kind(self, precisions, shifts)
+
+    def repeated(self) -> Self:
+        model, copies = copy(self), np.repeat(np.arange(self.size), self.counts.astype(int))
+        for cached in ("counts", "factor", "given_utilities"):
+            vars(model).pop(cached, None)
+        model.mean, model.matrix, model.grouped = self.mean[copies], self.matrix[copies], False
+        model.noise_loadings = [
+            (slice(*copies.searchsorted([rows.start, rows.stop])), loadings)
+            for rows, loadings in self.noise_loadings
+        ]
+        model._forecast()
+        return model
 
     def coarse(self) -> tuple[Model, Floats] | None:
         # A pivoted root has its main directions first. The others can pass for noise.
         kept = self.rank // 4
-        if self.correlated_noise or kept < policy.COARSE_RANK:
+        if self.correlated_noise or self.grouped or self.is_sparse or kept < policy.COARSE_RANK:
             return None
         rest = np.vecdot(self.matrix[:, kept:], self.matrix[:, kept:])
         if rest.sum() > policy.COARSE_MISSED_VARIANCE * np.vdot(self.matrix, self.matrix):
@@ -66,7 +98,7 @@ class LinearModel(Model):
 
     @cached_property
     def factor(self) -> Floats:
-        return super().factor if self.correlated_noise else self.matrix
+        return super().factor if self.correlated_noise else multiplied_out(self.matrix)
 
 
 def _chunks(matrix: Floats) -> Iterator[slice]:
@@ -88,10 +120,7 @@ class LinearConditional(ConditionalGaussian):
     def __init__(self, model: LinearModel, precisions: Floats, shifts: Floats) -> None:
         matrix, rank = model.matrix, model.matrix.shape[1]
         scores = shifts - precisions * model.mean
-        self.mean, self._matrix = (
-            model.mean.copy(),
-            matrix.copy() if model.correlated_noise else matrix,
-        )
+        self.mean, self._matrix = model.mean.copy(), matrix
         self.blocks: list[NoiseBlocks] = []
         self.width, log_determinant = rank, 0.0
         for rows, loadings in model.noise_loadings:  # Integrate each block's own variables out.
@@ -100,19 +129,13 @@ class LinearConditional(ConditionalGaussian):
             log_determinant += np.log(np.diagonal(lower, axis1=1, axis2=2)).sum()
             spread = loadings @ np.linalg.inv(lower).mT
             cov = spread @ spread.mT
-            self._matrix[rows] -= _by_block(cov, precisions[rows, None] * matrix[rows])
+            self._matrix = self._reduced(rows, cov * precisions[rows].reshape(len(cov), 1, -1))
             self.mean[rows] += _by_block(cov, scores[rows])
             own = slice(self.width, self.width + len(spread) * spread.shape[2])
             self.blocks.append(NoiseBlocks(rows, own, spread))
             self.width = own.stop
 
-        precision = np.eye(rank, order="F")
-        for rows in _chunks(matrix):
-            if model.correlated_noise:
-                precision += (matrix[rows].T * precisions[rows]) @ self._matrix[rows]
-            else:
-                scaled = matrix[rows] * np.sqrt(precisions[rows, None])
-                blas.dsyrk(1.0, scaled.T, beta=1.0, c=precision, overwrite_c=True)
+        precision = self._precision(model, precisions)
         upper, failed = lapack.dpotrf(precision, overwrite_a=True)
         if failed:
             raise np.linalg.LinAlgError("The posterior precision is not positive definite.")
@@ -122,11 +145,27 @@ class LinearConditional(ConditionalGaussian):
         self.mean += self._matrix @ self.state_mean
         self.log_mass = (shifts @ model.mean + scores @ self.mean) / 2 - log_determinant
 
+    def _reduced(self, rows: slice, blocks: Floats) -> Any:
+        """The matrix, less the product of these blocks with some of its rows."""
+        matrix = self._matrix if self.blocks else self._matrix.copy()  # The first is the model's.
+        matrix[rows] -= _by_block(blocks, matrix[rows])
+        return matrix
+
+    def _precision(self, model: LinearModel, precisions: Floats) -> Floats:
+        matrix, precision = model.matrix, np.eye(model.rank, order="F")
+        for rows in _chunks(matrix):
+            if model.correlated_noise:
+                precision += (matrix[rows].T * precisions[rows]) @ self._matrix[rows]
+            else:
+                scaled = matrix[rows] * np.sqrt(precisions[rows, None])
+                blas.dsyrk(1.0, scaled.T, beta=1.0, c=precision, overwrite_c=True)
+        return precision
+
     def _whitened(self, rows: slice) -> Floats:
         return blas.dtrmm(1.0, self.state_root, self._matrix[rows].T, trans_a=True).T
 
     @cached_property
-    def loadings(self) -> Floats:
+    def loadings(self) -> Any:
         """The sites' dependence on the part of ``w`` that drives the state."""
         with threads_for(len(self.state_root)):
             return self._whitened(slice(None))
@@ -169,8 +208,36 @@ class LinearConditional(ConditionalGaussian):
         with threads_for(len(self.state_root)):
             return (self.state_root @ self.state_root.T)[None]
 
-    def cross_covariance(self) -> Floats:
-        return self.state_root @ self.loadings.T
+    def explained_covariance(self, variances: Floats) -> Floats:
+        gain = self.state_root @ self.loadings.T
+        gain *= np.sqrt(variances)
+        return gain @ gain.T
 
     def factor(self) -> Floats:
-        return super().factor() if self.blocks else self.loadings
+        return super().factor() if self.blocks else multiplied_out(self.loadings)
+
+
+class SparseConditional(LinearConditional):
+    """The same for a :class:`Product`, in memory that grows with its entries and ``rank^2``."""
+
+    def _reduced(self, rows: slice, blocks: Floats) -> Product:
+        n, sites = self.mean.size, np.arange(rows.start, rows.stop).reshape(len(blocks), -1)
+        i, j = np.broadcast_arrays(sites[:, :, None], sites[:, None, :])
+        diagonal = sparse.csr_array((blocks.ravel(), (i.ravel(), j.ravel())), (n, n))
+        return self._matrix.after(sparse.eye_array(n) - diagonal)
+
+    def _precision(self, model: LinearModel, precisions: Floats) -> Floats:
+        return np.eye(model.rank) + model.matrix.gram(precisions, self._matrix)
+
+    @cached_property
+    def loadings(self) -> Product:
+        return Product(self._matrix.left, self._matrix.right @ self.state_root)
+
+    def variances(self) -> Floats:
+        return variances_given_state(self) + self.loadings.row_forms()
+
+    def single_precision(self) -> Self:
+        return self
+
+    def explained_covariance(self, variances: Floats) -> Floats:
+        return self.state_root @ self.loadings.gram(variances, self.loadings) @ self.state_root.T

@@ -1,11 +1,16 @@
 """Sites that each see one state of a Gaussian time series, by Kalman's (1960) recursions."""
 
+from typing import Any
+
 import numpy as np
 
 from pymc_pcprior._latent_gaussian import policy
 from pymc_pcprior._latent_gaussian.protocols import ConditionalGaussian, Model
 from pymc_pcprior._numba import kalman
 from pymc_pcprior._typing import Floats
+
+#: The site of a missing outcome is this constant, whose likelihood is 1 to double precision.
+_CERTAIN = 9.0
 
 
 def square_root(cov: Floats) -> Floats:
@@ -17,12 +22,20 @@ def square_root(cov: Floats) -> Floats:
 
 
 class StateSpaceModel(Model):
-    """``f[t] = rows[t] @ theta[t]``, with ``theta[t] ~ N(G theta[t-1], W)`` and ``theta[-1] ~ N(m0, P0)``."""
+    """``f[t] = rows[t] @ theta[t]``, with ``theta[t] ~ N(G theta[t-1], W)`` and ``theta[-1] ~ N(m0, P0)``.
 
-    def __init__(self, rows: Floats, G: Floats, W: Floats, m0: Floats, P0: Floats) -> None:
+    At a time that is not ``observed`` the site says nothing, and the row serves only to predict.
+    """
+
+    def __init__(
+        self, rows: Floats, G: Floats, W: Floats, m0: Floats, P0: Floats, observed: Any = True
+    ) -> None:
         self.rows, self.G, self.W, self.m0, self.P0 = map(
             np.ascontiguousarray, (rows, G, W, m0, P0)
         )
+        self.observed = np.full(len(rows), observed)
+        self.site_rows = self.rows * self.observed[:, None]
+        self.site_offsets = np.where(self.observed, 0.0, _CERTAIN)
         self.roots = np.array([square_root(G @ P0 @ G.T + W), square_root(W)])
         self.mean = self.condition(np.zeros(len(rows)), np.zeros(len(rows))).mean
         self.matvec_cost = policy.series_matvec_cost(*rows.shape)
@@ -32,22 +45,25 @@ class StateSpaceModel(Model):
 
     def first(self, length: int) -> "StateSpaceModel":
         """The model of the first times alone."""
-        return StateSpaceModel(self.rows[:length], self.G, self.W, self.m0, self.P0)
+        return StateSpaceModel(
+            self.rows[:length], self.G, self.W, self.m0, self.P0, self.observed[:length]
+        )
 
 
 class StateSpaceConditional(ConditionalGaussian):
     """The state is the whole series, flattened with time as the slow index."""
 
     def __init__(self, model: StateSpaceModel, precisions: Floats, shifts: Floats) -> None:
-        self._rows, m0 = model.rows, model.m0
+        self._rows, offsets, m0 = model.site_rows, model.site_offsets, model.m0
         self._M, drift, self._R, log_mass, linear, information = kalman.absorb_sites(
-            model.rows, precisions, shifts, model.G, model.roots
+            self._rows, precisions, shifts, model.G, model.roots
         )
         self.log_mass = log_mass + m0 @ (linear[:, 0] - information @ m0 / 2)
+        self.log_mass += offsets @ (shifts - precisions * offsets / 2)
         drift[0, :, 0] += self._M[0] @ m0
         identities = np.tile(np.eye(m0.size), (len(drift), 1, 1))
         states = kalman.run_forwards(self._M, identities, drift)[..., 0]
-        self.mean, self.state_mean = np.vecdot(self._rows, states), states.ravel()
+        self.mean, self.state_mean = offsets + np.vecdot(self._rows, states), states.ravel()
         self.width = states.size
 
     def state_covariance(self) -> Floats:

@@ -9,6 +9,7 @@ from scipy.sparse.csgraph import connected_components
 from pymc_pcprior._inputs.limits import check_memory
 from pymc_pcprior._inputs.parameters import covariance, shaped
 from pymc_pcprior._latent_gaussian.models.coefficients import ConstrainedGaussian, Constraints
+from pymc_pcprior._latent_gaussian.models.product import multiplied_out
 from pymc_pcprior._typing import Floats
 
 
@@ -91,15 +92,19 @@ class SUN(NamedTuple):
 
     @classmethod
     def of(cls, model: ConstrainedGaussian) -> Self:
-        n, p = model.shape
+        n, p = int(model.counts.sum()), model.mean.size
         check_memory(
             2 * (n + p) ** 2, "SUN parameters", "To update a posterior, pass it as the prior."
         )
         means, matrix, noise = model.whitened()
-        cov = np.eye(n)
+        matrix, cov = multiplied_out(matrix), np.eye(means.size)
         for first, blocks in noise:
             rows = slice(first, first + blocks.shape[0] * blocks.shape[1])
             cov[rows, rows] = linalg.block_diag(*blocks)
+        if n > means.size:  # Each observation has a utility, with noise of its own.
+            copies = np.repeat(np.arange(means.size), model.counts.astype(int))
+            means, matrix, cov = means[copies], matrix[copies], cov[np.ix_(copies, copies)]
+            cov[(copies[:, None] == copies) & ~np.eye(n, dtype=bool)] = 0
         cov += matrix @ matrix.T
         root = model.times_root(np.eye(p))
         Omega, sds = root @ root.T, np.sqrt(np.diag(cov))
