@@ -9,6 +9,7 @@ from pymc_pcprior.likelihoods.edge import skew_normal_mean
 from pymc_pcprior.likelihoods.skew_normal import SkewNormal
 from pymc_pcprior.priors.concentration import PCConcentration
 from pymc_pcprior.priors.correlation import PCCorrelation
+from pymc_pcprior.priors.correlation_matrix import PCCorrCholesky
 from pymc_pcprior.priors.derive import derive_pc_prior
 from pymc_pcprior.priors.distance import Distance
 from pymc_pcprior.priors.icar import ICARStructure, icar_structure
@@ -22,6 +23,7 @@ from pymc_pcprior.priors.skewness import PCSkewness
 from pymc_pcprior.priors.spatial_mixing import PCSpatialMixing
 from pymc_pcprior.priors.student_df import PCStudentDF
 from pymc_pcprior.priors.tail_index import PCTailIndex
+from pymc_pcprior.priors.variance_split import PCVarianceSplit
 from pymc_pcprior.summaries.prior_posterior import plot_prior_posterior
 from pymc_pcprior.summaries.summary import summary
 
@@ -50,6 +52,7 @@ __all__ = [
     "LoadedFit",
     "MarginalPosterior",
     "PCConcentration",
+    "PCCorrCholesky",
     "PCCorrelation",
     "PCGammaShape",
     "PCLengthScale",
@@ -62,6 +65,7 @@ __all__ = [
     "PCSpatialMixing",
     "PCStudentDF",
     "PCTailIndex",
+    "PCVarianceSplit",
     "PCWeibullShape",
     "Probit",
     "Robit",

@@ -13,6 +13,9 @@ from pymc_pcprior._pytensor.elementary import TINY
 from pymc_pcprior._pytensor.numpy_function import numpy_function
 from pymc_pcprior._typing import Floats
 
+#: Stands in for a rate of 0, whose formulas are 0 / 0.
+FLAT_RATE = 1e-15
+
 
 class Side(NamedTuple):
     """The stretch of the support from ``base`` to ``end``."""
@@ -82,25 +85,32 @@ def extrapolated_bound(distances: ArrayLike, step: float) -> float:
     return np.inf
 
 
-def rate_for_tail(distance: float, tail_prob: float, max_distances: Sequence[float]) -> float:
-    """Solve ``P(d > distance) = tail_prob`` for a prior with equal mass on each of its sides."""
-    bounds = np.asarray(max_distances)
-    headroom = np.maximum(bounds - distance, 0)
-    # As the rate falls to 0, a bounded distance becomes uniform.
-    reachable = np.mean(np.maximum(1 - distance / bounds, 0))
+def reachable_tail(distance: ArrayLike, max_distances: Sequence[float]) -> float:
+    """The limit of ``P(d > distance)`` as the rate falls to 0, when a bounded distance is uniform."""
+    return float(np.mean(np.maximum(1 - np.divide(distance, max_distances), 0)))
+
+
+def rate_for_tail(distance: ArrayLike, tail_prob: float, max_distances: Sequence[float]) -> float:
+    """Solve ``P(d > distance) = tail_prob``, with equal mass on each side and a distance for each."""
+    distance, bounds = np.asarray(distance), np.asarray(max_distances)
+    reachable = reachable_tail(distance, max_distances)
+    if np.isfinite(bounds).all() and abs(tail_prob - reachable) < 1e-12 < tail_prob:
+        return FLAT_RATE
     if not 0 < tail_prob < reachable:
         raise ValueError(
             f"tail_prob must lie in (0, {reachable:.6g}) for this threshold, got {tail_prob:g}."
             + (" A threshold nearer the base model allows more." if reachable < 1 else "")
         )
-    untruncated = -np.log(tail_prob) / distance
-    if np.isinf(bounds).all():
+    untruncated = -np.log(tail_prob) / distance.min()
+    if np.isinf(bounds).all() and np.ptp(distance) == 0:
         return float(untruncated)
 
     def excess(log_rate: float) -> Floats:
         rate = np.exp(log_rate)
-        truncation = np.mean(np.expm1(-rate * headroom) / np.expm1(-rate * bounds))
-        return np.log(truncation / tail_prob) - rate * distance
+        truncation = np.expm1(-rate * np.maximum(bounds - distance, 0)) / np.expm1(-rate * bounds)
+        return scipy.special.logsumexp(-rate * distance, b=truncation) - np.log(
+            bounds.size * tail_prob
+        )
 
     # Truncation only removes tail mass, so the untruncated rate is an upper bound.
     highest = np.log(untruncated) + 1

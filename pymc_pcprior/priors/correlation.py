@@ -1,6 +1,7 @@
 """The PC priors for a correlation."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
 from pymc_pcprior._distribution.distribution import Resolved, constructors
+from pymc_pcprior._inputs.limits import check_count
 from pymc_pcprior.priors.distance import Distance
 from pymc_pcprior.priors.pc import FrozenPCPrior, PCFamily, PCPrior
 
@@ -38,11 +40,37 @@ class _TowardsOne(PCCorrelationFamily):
         return 1 - distance**2
 
 
+@dataclass(frozen=True)
+class _Exchangeable(PCFamily):
+    n: int
+    positive: bool = False
+
+    name, parameter, base, max_distance = "PCCorrelation", "rho", 0.0, np.inf
+    solver_steps = 25
+
+    @cached_property
+    def support(self) -> tuple[float, float]:  # type: ignore[override]
+        return 0.0 if self.positive else -1 / (self.n - 1), 1.0
+
+    @cached_property
+    def default(self) -> dict[str, float]:
+        return {"threshold": 0.5, "tail_prob": 0.1 * len(self.sides)}
+
+    def kld(self, rho: TensorVariable) -> TensorVariable:
+        others = np.float64(self.n - 1)
+        # Measured from the end of the support, the first eigenvalue cannot round to 0 inside it.
+        return -(pt.log(rho + 1 / others) + np.log(others) + others * pt.log1p(-rho)) / 2
+
+
 class PCCorrelation(PCPrior):
     r"""PC prior [1]_ for a correlation, such as ``rho`` of a stationary AR(1) process.
 
     The distance is :math:`\sqrt{-\log(1 - \rho^2)}` from independence, and :math:`\sqrt{1 - \rho}`
-    from no change over time [2]_.
+    from no change over time [2]_. For one correlation that ``n`` variables share, it is
+
+    .. math:: d(\rho)^2 = -\log(1 + (n - 1) \rho) - (n - 1) \log(1 - \rho)
+
+    on :math:`(-1 / (n - 1), 1)`, with half the mass on each side of 0.
 
     .. plot::
         :context: close-figs
@@ -68,6 +96,11 @@ class PCCorrelation(PCPrior):
         ``P(rho < threshold) = tail_prob`` for base 1.
     base : {0, 1}, default 0
         The correlation to shrink towards.
+    n : int, optional
+        The number of exchangeable variables. ``tail_prob`` then covers both sides, in distance, so
+        half of it lies above a positive ``threshold``. The default gives ``P(rho > 0.5) = 0.1``.
+    positive : bool, default False
+        Allow no negative correlation. The default again gives ``P(rho > 0.5) = 0.1``.
 
     Examples
     --------
@@ -90,10 +123,22 @@ class PCCorrelation(PCPrior):
 
     @classmethod
     def resolve(
-        cls, theta: Any = None, *, threshold: Any = None, tail_prob: Any = None, base: float = 0
+        cls,
+        theta: Any = None,
+        *,
+        threshold: Any = None,
+        tail_prob: Any = None,
+        base: float = 0,
+        n: int | None = None,
+        positive: bool = False,
     ) -> Resolved:
         if base not in (0, 1):
             raise ValueError(f"base must be 0 or 1, got {base!r}.")
+        if n is not None or positive:
+            if base:
+                raise ValueError("n and positive go with base=0.")
+            family = _Exchangeable(check_count(2 if n is None else n, "n", least=2), bool(positive))
+            return family.with_rate(theta, threshold, tail_prob)
         return (_TowardsOne() if base else cls.family()).with_rate(theta, threshold, tail_prob)
 
     dist, frozen = constructors(resolve, FrozenPCPrior)

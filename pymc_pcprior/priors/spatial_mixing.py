@@ -3,48 +3,18 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
-import pytensor.tensor as pt
-from numpy.polynomial.chebyshev import chebpts1, chebvander
-from pytensor.tensor import TensorVariable
-
 from pymc_pcprior._distribution.distribution import Resolved, constructors
-from pymc_pcprior._pytensor.elementary import leading
-from pymc_pcprior._typing import Floats
 from pymc_pcprior.priors.icar import icar_spectrum
-from pymc_pcprior.priors.pc import FrozenPCPrior, PCFamily, PCPrior
-
-_MAX_TERMS = 64
-
-
-def compressed_spectrum(variances: Floats, counts: Floats) -> tuple[Floats, Floats]:
-    """Nodes and weights that reproduce a sum over ``variances`` of anything smooth in their log."""
-    nodes = variances[variances > 0]
-    logs, weights = np.log(nodes), counts[variances > 0]
-    if nodes.size > _MAX_TERMS:
-        centre, half = (logs.max() + logs.min()) / 2, np.ptp(logs) / 2 + 0.01
-        points = chebpts1(_MAX_TERMS)
-        sums = weights @ chebvander((logs - centre) / half, _MAX_TERMS - 1)
-        nodes = np.exp(centre + half * points)
-        weights = np.linalg.solve(chebvander(points, _MAX_TERMS - 1).T, sums)
-    return np.append(nodes, 0), np.append(weights, counts[variances == 0].sum())
+from pymc_pcprior.priors.pc import FrozenPCPrior, PCPrior
+from pymc_pcprior.priors.variance_split import PCVarianceSplitFamily
 
 
 @dataclass(frozen=True)
-class PCSpatialMixingFamily(PCFamily):
-    #: The eigenvalues of the spatial covariance, and how often each counts.
-    variances: tuple[float, ...] = field(repr=False)
-    weights: tuple[float, ...] = field(repr=False)
+class PCSpatialMixingFamily(PCVarianceSplitFamily):
     calibrate_truncated: bool = field(default=True, repr=False)
 
     parameter = "phi"
-    support, base = (0.0, 1 / (1 + np.exp(-12))), 0.0
     default = {"threshold": 0.5, "tail_prob": 1 / 3}
-    solver_steps = 25
-
-    def kld(self, phi: TensorVariable) -> TensorVariable:
-        excess, weights = leading(phi, np.subtract(self.variances, 1), np.array(self.weights))
-        return (weights * (phi * excess - pt.log1p(phi * excess))).sum(0) / 2
 
 
 class PCSpatialMixing(PCPrior):
@@ -53,15 +23,15 @@ class PCSpatialMixing(PCPrior):
     .. math:: d(\phi)^2 = \sum_i \phi (g_i - 1) - \log(1 + \phi (g_i - 1)),
 
     over the eigenvalues :math:`g_i` of the scaled ICAR covariance [2]_.
-    It shrinks towards independent areas. As in R-INLA, the support ends at
+    It is the :class:`PCVarianceSplit` of that effect against independent areas, with base 0.
+    As in R-INLA, the support ends at
     :math:`\operatorname{logit}\phi = 12`. :func:`icar_structure` gives the matching scaling.
 
     .. plot::
         :context: close-figs
 
-        import pymc_pcprior as pcp
-
         import numpy as np
+        import pymc_pcprior as pcp
 
         path = np.eye(12, k=1) + np.eye(12, k=-1)
         for theta in (0.5, 2):
@@ -118,8 +88,8 @@ class PCSpatialMixing(PCPrior):
     ) -> Resolved:
         if calibration not in ("exact", "inla"):
             raise ValueError(f"calibration must be 'exact' or 'inla', got {calibration!r}.")
-        variances, weights = compressed_spectrum(*icar_spectrum(W))
-        family = cls.family(tuple(variances), tuple(weights), calibration == "exact")
+        spectrum = icar_spectrum(W)
+        family = cls.family.from_spectrum(*spectrum, calibrate_truncated=calibration == "exact")
         return family.with_rate(theta, threshold, tail_prob)
 
     dist, frozen = constructors(resolve, FrozenPCPrior)

@@ -143,6 +143,9 @@ FAMILIES |= {
         {"base": 1},
         max_distance=lambda: mp.sqrt(2),
     ),
+    **closed_form(
+        "exchangeable", pcp.PCCorrelation, [-0.25 + 1e-9, -0.1, -1e-3, *UNIT], (0.5, 0.3), {"n": 5}
+    ),
     **closed_form("weibull", pcp.PCWeibullShape, AROUND_ONE, (3, 0.1)),
     **closed_form("gamma", pcp.PCGammaShape, [1e-9, *AROUND_ONE], (0.4, 0.1)),
     **closed_form("tail_index", pcp.PCTailIndex, UNIT, (0.5, 0.1)),

@@ -141,6 +141,7 @@ CLOSED_FORMS = {
     "negative_binomial": lambda x: mp.sqrt(2 * (mp.log(x) - mp.digamma(x))),
     "correlation_0": lambda x: mp.sqrt(-mp.log(1 - x**2)),
     "correlation_1": lambda x: mp.sqrt(1 - x),
+    "exchangeable": lambda x: mp.sqrt(-mp.log((1 + 4 * x) * (1 - x) ** 4)),
     "weibull": lambda x: mp.sqrt(
         2 * (mp.gamma(1 + 1 / x) + mp.log(x) - mp.euler * (1 - 1 / x) - 1)
     ),
