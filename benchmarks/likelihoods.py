@@ -9,6 +9,7 @@ from scipy import stats
 
 import pymc_pcprior as pcp
 from benchmarks.timing import best_times, gradient_call, min_ess, report, run_nutpie
+from pymc_pcprior._distribution.transforms import CappedLog
 
 
 def skew_model(y, ours):
@@ -45,6 +46,37 @@ def sampling():
             at_least=1.2,
         )
     report("geometric mean", stats.gmean(ratios), "x", at_least=5)
+
+
+def skew_t_model(y, ours):
+    """The same flat priors. PyMC's t CDF has no gradient at the cap, so both keep nu under 1e6."""
+    with pm.Model() as model:
+        y = pm.Data("data", y)
+        location, scale = pm.Flat("location"), pm.math.exp(pm.Flat("log_scale"))
+        alpha = pcp.PCSkewShape("alpha")
+        nu = pcp.PCStudentDF("nu", default_transform=CappedLog(2, 1e6))
+        if ours:
+            pcp.SkewT("y", mean=location, scale=scale, alpha=alpha, nu=nu, observed=y)
+        else:
+            z = (y - location) / scale
+            skewed = alpha * z * pm.math.sqrt((nu + 1) / (nu + z**2))
+            symmetric = pm.logp(pm.StudentT.dist(nu=nu, mu=location, sigma=scale), y)
+            pm.Potential("y", symmetric + pm.logcdf(pm.StudentT.dist(nu=nu + 1), skewed))
+    return model
+
+
+def skew_t():
+    compiled = [nutpie.compile_pymc_model(skew_t_model(np.zeros(2), own)) for own in (True, False)]
+    for n, alpha, nu in [(50, 2, 5), (200, 0, 30), (200, 2, 5), (200, 8, 4), (1000, 1, 8)]:
+        y, rates = pcp.SkewT.frozen(alpha, nu).rvs(n, random_state=0), []
+        for model in compiled:
+            posterior, seconds = run_nutpie(model.with_data(data=y), chains=2)
+            draws = [posterior[name] for name in ("location", "log_scale", "alpha", "nu")]
+            rates.append(min_ess(np.stack(draws, axis=-1)) / seconds)
+        label = (
+            f"SkewT, n = {n}, alpha = {alpha}, nu = {nu}: min ESS/s ({rates[0]:.0f}) / StudentT's"
+        )
+        report(label, rates[0] / rates[1], "x", at_least=10)
 
 
 def binary_model(n, likelihood):
@@ -100,6 +132,22 @@ def gradient():
         )
 
 
+def links():
+    probit = gradient_call(binary_model(15_000, LINKS["Probit"][0]))
+    for name, link in [
+        ("Robit", LINKS["Robit"][0]),
+        (
+            "SkewProbit",
+            lambda eta, y: pcp.SkewProbit("y", eta, pcp.PCSkewShape("alpha"), observed=y),
+        ),
+    ]:
+        ours, theirs = best_times(gradient_call(binary_model(15_000, link)), probit)
+        label = f"{name} gradient, n = 15,000 ({ours * 1e6:.0f} us) / Probit"
+        report(label, ours / theirs, "x", at_most=5)
+
+
 def main():
     gradient()
+    links()
     sampling()
+    skew_t()

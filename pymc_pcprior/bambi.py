@@ -10,11 +10,32 @@ from pytensor.tensor import TensorVariable
 from pymc_pcprior._distribution.distribution import ScalarDistribution
 from pymc_pcprior.likelihoods.arguments import parameter
 from pymc_pcprior.likelihoods.skew_normal import SkewNormal
+from pymc_pcprior.likelihoods.skew_t import SkewT
 from pymc_pcprior.priors.skew_shape import PCSkewShape
+from pymc_pcprior.priors.student_df import PCStudentDF
 
 
 def prior(distribution: type[ScalarDistribution], **arguments: Any) -> bmb.Prior:
-    """One of this package's priors as a ``bambi.Prior``."""
+    """One of this package's priors as a ``bambi.Prior``.
+
+    Parameters
+    ----------
+    distribution : type
+        The prior's class, such as ``pcp.PCStudentDF``.
+    **arguments
+        Its arguments.
+
+    Returns
+    -------
+    bambi.Prior
+        A prior that Bambi does not rescale.
+
+    Examples
+    --------
+    .. code-block:: python
+
+        bmb.Model("y ~ x", data, family="t", priors={"nu": prior(pcp.PCStudentDF, theta=3)})
+    """
     # Bambi turns every number into a float array, which a count or a flag must not be.
     options = {
         key: arguments.pop(key)
@@ -36,13 +57,33 @@ class _CentredSkewNormal:
         return SkewNormal.dist(mean=mu, sd=sigma, alpha=alpha, **kwargs)
 
 
+class _CentredSkewT:
+    def __new__(
+        cls, name: str, mu: Any, sigma: Any, alpha: Any, nu: Any, **kwargs: Any
+    ) -> TensorVariable:
+        return SkewT(name, alpha, nu, mean=mu, scale=sigma, **kwargs)
+
+    @classmethod
+    def dist(cls, mu: Any, sigma: Any, alpha: Any, nu: Any, **kwargs: Any) -> TensorVariable:
+        return SkewT.dist(alpha, nu, mean=mu, scale=sigma, **kwargs)
+
+
 class _SkewedFamily(Gaussian):
     # Bambi scales the prior of sigma only for its Gaussian and Student-t families.
-    SUPPORTED_LINKS = Gaussian.SUPPORTED_LINKS | {"alpha": ["identity"]}
+    SUPPORTED_LINKS = Gaussian.SUPPORTED_LINKS | {"alpha": ["identity"], "nu": ["log"]}
 
     def transform_backend_kwargs(self, kwargs: dict[str, Any]) -> dict[str, Any]:
         # A weighted response hides the priors from the likelihood's own check.
         return kwargs | {name: parameter(name, kwargs[name]) for name in self.auxiliary_parameters}
+
+
+def _family(name: str, dist: type, link: str, **shapes: bmb.Prior) -> bmb.Family:
+    priors = {"sigma": bmb.Prior("HalfNormal", sigma=1), **shapes}
+    links = {"mu": link} | {key: _SkewedFamily.SUPPORTED_LINKS[key][0] for key in priors}
+    title = name.title().replace("_", "")
+    family = _SkewedFamily(name, bmb.Likelihood(title, list(links), "mu", dist), links)
+    family.set_default_priors(priors)
+    return family
 
 
 def skew_normal_family(link: str = "identity") -> bmb.Family:
@@ -50,14 +91,46 @@ def skew_normal_family(link: str = "identity") -> bmb.Family:
 
     The shape ``alpha`` has the default :class:`PCSkewShape` prior. The other priors are scaled to
     the data as in Bambi's Gaussian family, so the coefficients of the two mean the same.
+
+    Parameters
+    ----------
+    link : {"identity", "log", "inverse"}, default "identity"
+        The link of the mean.
+
+    Returns
+    -------
+    bambi.Family
+        For the ``family`` argument of ``bambi.Model``.
+
+    Examples
+    --------
+    .. code-block:: python
+
+        idata = bmb.Model("y ~ x", data, family=skew_normal_family()).fit()
     """
-    likelihood = bmb.Likelihood(
-        "SkewNormal", params=["mu", "sigma", "alpha"], parent="mu", dist=_CentredSkewNormal
-    )
-    family = _SkewedFamily(
-        "skew_normal", likelihood, {"mu": link, "sigma": "log", "alpha": "identity"}
-    )
-    family.set_default_priors(
-        {"sigma": bmb.Prior("HalfNormal", sigma=1), "alpha": prior(PCSkewShape)}
-    )
-    return family
+    return _family("skew_normal", _CentredSkewNormal, link, alpha=prior(PCSkewShape))
+
+
+def skew_t_family(link: str = "identity") -> bmb.Family:
+    """A skew-t family, in which ``mu`` and ``sigma`` are the ``mean`` and ``scale`` of :class:`SkewT`.
+
+    ``alpha`` and ``nu`` have the default :class:`PCSkewShape` and :class:`PCStudentDF` priors. The
+    other priors are scaled to the data as in Bambi's Gaussian family.
+
+    Parameters
+    ----------
+    link : {"identity", "log", "inverse"}, default "identity"
+        The link of the mean.
+
+    Returns
+    -------
+    bambi.Family
+        For the ``family`` argument of ``bambi.Model``.
+
+    Examples
+    --------
+    .. code-block:: python
+
+        idata = bmb.Model("y ~ x", data, family=skew_t_family()).fit()
+    """
+    return _family("skew_t", _CentredSkewT, link, alpha=prior(PCSkewShape), nu=prior(PCStudentDF))

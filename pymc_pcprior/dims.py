@@ -82,7 +82,27 @@ class DimScalarDistribution(DimDistribution):
 
 @cache
 def with_dims(distribution: type[ScalarDistribution]) -> type[DimScalarDistribution]:
-    """The ``pymc.dims`` form of a distribution, which may be a family of your own."""
+    """The ``pymc.dims`` form of a distribution, which may be a family of your own.
+
+    The package's own are ready under their usual names, as in ``pcp.dims.PCSkewShape``.
+
+    Parameters
+    ----------
+    distribution : type
+        A scalar prior or likelihood.
+
+    Returns
+    -------
+    type
+        A class with the same arguments, which broadcast by dimension name.
+
+    Examples
+    --------
+    .. code-block:: python
+
+        with pm.Model(coords={"group": ["a", "b"]}):
+            alpha = pcp.dims.with_dims(pcp.PCSkewShape)("alpha", theta=2, dims="group")
+    """
     return type(
         distribution.__name__,
         (DimScalarDistribution,),

@@ -16,6 +16,14 @@ class Prior:
         The variable's dimensions.
     **arguments
         The prior's arguments. ``theta`` may be another recipe.
+
+    Examples
+    --------
+    .. code-block:: python
+
+        nu = Prior(pcp.PCStudentDF, threshold=10, tail_prob=0.2)
+        with pm.Model():
+            pymc_extras.prior.Prior("StudentT", nu=nu, mu=0, sigma=1).create_variable("effect")
     """
 
     def __init__(
@@ -28,7 +36,20 @@ class Prior:
         self.dims = (dims,) if isinstance(dims, str) else tuple(dims)
 
     def create_variable(self, name: str, xdist: bool = False) -> Any:
-        """Add the variable to the current model; with ``xdist``, as a ``pymc.dims`` variable."""
+        """Add the variable to the current model.
+
+        Parameters
+        ----------
+        name : str
+            Its name, which also prefixes those of any nested recipes.
+        xdist : bool, default False
+            Make it a ``pymc.dims`` variable.
+
+        Returns
+        -------
+        TensorVariable or XTensorVariable
+            The random variable.
+        """
         from pymc_extras.prior import handle_dims
 
         arguments = dict(self.arguments)

@@ -46,6 +46,21 @@ def test_bambi_family_fits_and_predicts(data):
     assert stats.skew(predicted) > 0.6
 
 
+def test_bambi_skew_t_family(data):
+    import bambi as bmb
+
+    from pymc_pcprior.bambi import skew_t_family
+
+    model = bmb.Model("weighted(y, w) ~ 1", data.assign(w=2.0), family=skew_t_family())
+    model.build()
+    built = model.backend.model
+    assert [built[name].owner.op.name for name in ("alpha", "nu")] == ["PCSkewShape", "PCStudentDF"]
+    values = {"Intercept": 1000.0, "sigma": 90.0, "alpha": 2.0, "nu": 5.0}
+    fixed = pm.do(built, values)
+    expected = pcp.SkewT.frozen(2, 5, mean=1000, scale=90).logpdf(data["y"])
+    assert evaluate(fixed.logp) == pytest.approx(2 * expected.sum())
+
+
 def test_bambi_takes_the_priors(data):
     import bambi as bmb
 

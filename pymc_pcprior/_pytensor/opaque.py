@@ -1,4 +1,8 @@
-"""Keep PyTensor's algebraic rewrites from reaching into an expression."""
+"""Keep PyTensor's algebraic rewrites from reaching into an expression.
+
+Both marks leave values alone. Use one only where a benchmark gains over 20% or a test of accuracy
+needs it.
+"""
 
 import math
 from typing import Any

@@ -56,7 +56,18 @@ class BinaryDistribution(ScalarDistribution):
 
     @classmethod
     def probability(cls, *args: Any, **kwargs: Any) -> TensorVariable:
-        """``P(y = 1)`` for the distribution's arguments, say for a ``pm.Deterministic``."""
+        """``P(y = 1)``, say for a ``pm.Deterministic``.
+
+        Parameters
+        ----------
+        *args, **kwargs
+            The distribution's own arguments.
+
+        Returns
+        -------
+        TensorVariable
+            The probability, with the shape of the broadcast arguments.
+        """
         family: Any
         family, params = cls.parse(*args, **kwargs)
         return pt.exp(family.log_link(1.0, *map(as_float64, params.values())))
@@ -74,10 +85,33 @@ class Probit(BinaryDistribution):
     Unlike ``pm.Bernoulli(p=pm.math.invprobit(eta))``, it never forms the probability, which rounds
     to 1 beyond :math:`\eta = 8.3`. So separated data and unscaled predictors give right answers.
 
+    .. plot::
+        :context: close-figs
+
+        import matplotlib.pyplot as plt
+        import numpy as np
+        import pymc_pcprior as pcp
+
+        eta = np.linspace(-4, 4, 200)
+        plt.plot(eta, pcp.Probit.frozen(eta).pdf(1))
+        plt.gca().set(xlabel="eta", ylabel="P(y = 1)")
+
     Parameters
     ----------
     eta : tensor_like of float
         The linear predictor.
+
+    Examples
+    --------
+    .. code-block:: python
+
+        with pm.Model():
+            eta = pm.Normal("intercept", 0, 2.5) + pm.Normal("slope", 0, 2.5) * x
+            pcp.Probit("y", eta, observed=y)
+
+    References
+    ----------
+    .. [1] Bliss, C. I. (1934). The method of probits. *Science* 79, 38-39.
     """
 
     family = ProbitFamily
@@ -102,6 +136,19 @@ class SkewProbit(BinaryDistribution):
     :math:`F` has mean 0 and variance 1 for every shape, so the shape does not trade off against
     the intercept or the slopes, and the coefficients are on the probit's scale.
 
+    .. plot::
+        :context: close-figs
+
+        import matplotlib.pyplot as plt
+        import numpy as np
+        import pymc_pcprior as pcp
+
+        eta = np.linspace(-4, 4, 200)
+        for alpha in [-5, 0, 5]:
+            plt.plot(eta, pcp.SkewProbit.frozen(eta, alpha).pdf(1), label=f"alpha = {alpha}")
+        plt.gca().set(xlabel="eta", ylabel="P(y = 1)")
+        plt.legend()
+
     Parameters
     ----------
     eta : tensor_like of float
@@ -109,6 +156,19 @@ class SkewProbit(BinaryDistribution):
     alpha : tensor_like of float
         The shape; 0 gives the probit. If it is positive, the probability leaves 0 more abruptly
         than it approaches 1.
+
+    Examples
+    --------
+    .. code-block:: python
+
+        with pm.Model():
+            eta = pm.Normal("intercept", 0, 2.5) + pm.Normal("slope", 0, 2.5) * x
+            pcp.SkewProbit("y", eta, alpha=pcp.PCSkewShape("alpha"), observed=y)
+
+    References
+    ----------
+    .. [1] van Niekerk, J. and Rue, H. (2021). Skewed probit regression: identifiability, contraction
+       and reformulation. *REVSTAT* 19, 1-22.
     """
 
     family = SkewProbitFamily
@@ -143,12 +203,39 @@ class Robit(BinaryDistribution):
     near :math:`\eta = \pm 1.5` for every :math:`\nu`. So :math:`\nu` changes the tails without
     trading off against the slopes, and the coefficients are on the probit's scale.
 
+    .. plot::
+        :context: close-figs
+
+        import matplotlib.pyplot as plt
+        import numpy as np
+        import pymc_pcprior as pcp
+
+        eta = np.linspace(-4, 4, 200)
+        for nu in [2, 4, 30]:
+            plt.plot(eta, pcp.Robit.frozen(eta, nu).pdf(1), label=f"nu = {nu}")
+        plt.gca().set(xlabel="eta", ylabel="P(y = 1)")
+        plt.legend()
+
     Parameters
     ----------
     eta : tensor_like of float
         The linear predictor.
     nu : tensor_like of float
         The degrees of freedom. The link tends to the probit as they grow.
+
+    Examples
+    --------
+    .. code-block:: python
+
+        with pm.Model():
+            eta = pm.Normal("intercept", 0, 2.5) + pm.Normal("slope", 0, 2.5) * x
+            pcp.Robit("y", eta, nu=pcp.PCStudentDF("nu"), observed=y)
+
+    References
+    ----------
+    .. [1] Liu, C. (2004). Robit regression: a simple robust alternative to logistic and probit
+       regression. In *Applied Bayesian Modeling and Causal Inference from Incomplete-Data
+       Perspectives*, 227-238. Wiley.
     """
 
     family = RobitFamily

@@ -31,6 +31,20 @@ def skew_normal_mean(
         The scalars that go to :class:`SkewNormal` with this mean.
     prior : TensorVariable, optional
         The prior of the mean, such as ``pm.Normal.dist(0, 10)``. By default it is flat.
+
+    Returns
+    -------
+    TensorVariable
+        The mean, as a ``pm.Deterministic``.
+
+    Examples
+    --------
+    .. code-block:: python
+
+        with pm.Model():
+            alpha, sd = pcp.PCSkewShape("alpha"), pm.HalfNormal("sd", 2)
+            mean = pcp.skew_normal_mean("mean", y, sd=sd, alpha=alpha)
+            pcp.SkewNormal("y", mean=mean, sd=sd, alpha=alpha, observed=y)
     """
     y = y if isinstance(y, TensorVariable) else real_column(y)
     n = y.size

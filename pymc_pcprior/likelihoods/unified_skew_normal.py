@@ -74,7 +74,7 @@ class UnifiedSkewNormalRV(RandomVariable):
 
 
 class UnifiedSkewNormal(pm.distributions.Continuous):
-    r"""The unified skew-normal distribution (Arellano-Valle and Azzalini, 2006).
+    r"""The unified skew-normal distribution [1]_.
 
     .. math::
 
@@ -84,12 +84,23 @@ class UnifiedSkewNormal(pm.distributions.Continuous):
         \qquad \Lambda = \Gamma - \Delta^\top \bar\Omega^{-1} \Delta,
 
     where :math:`\Omega = \omega \bar\Omega \omega` for a correlation matrix :math:`\bar\Omega`. It
-    is the posterior of a probit model: pass ``**posterior.sun._asdict()``.
+    is the posterior of a probit model [2]_: pass ``**posterior.sun._asdict()``.
 
     Draws are exact. The log-density needs :math:`\Lambda` to split into independent blocks of one or
     two variables, as it does for :math:`q \le 2`, for binary and bivariate probit posteriors, and for
     three-class ones with a ``reference`` or a given prior. If :math:`q > 2`, only ``xi`` may be
     symbolic, and the constant is a Monte Carlo estimate with an error of about 0.001.
+
+    .. plot::
+        :context: close-figs
+
+        import matplotlib.pyplot as plt
+        import numpy as np
+        import pymc as pm
+        import pymc_pcprior as pcp
+
+        sun = pcp.UnifiedSkewNormal.dist(np.zeros(2), np.eye(2), Delta=[[0.9], [0.4]], size=2000)
+        plt.scatter(*pm.draw(sun, random_seed=1).T, s=3)
 
     Parameters
     ----------
@@ -103,6 +114,21 @@ class UnifiedSkewNormal(pm.distributions.Continuous):
         The latent variables' means.
     Gamma : tensor_like of float, shape (q, q)
         Their correlation matrix.
+
+    Examples
+    --------
+    .. code-block:: python
+
+        earlier = pcp.probit.fit(X, y)
+        with pm.Model():
+            beta = pcp.UnifiedSkewNormal("beta", **earlier.sun._asdict())
+
+    References
+    ----------
+    .. [1] Arellano-Valle, R. B. and Azzalini, A. (2006). On the unification of families of
+       skew-normal distributions. *Scandinavian Journal of Statistics* 33, 561-574.
+    .. [2] Durante, D. (2019). Conjugate Bayes for probit regression via unified skew-normal
+       distributions. *Biometrika* 106, 765-779.
     """
 
     rv_op = UnifiedSkewNormalRV()

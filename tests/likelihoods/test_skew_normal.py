@@ -139,7 +139,8 @@ def test_censored_truncated_and_icdf_have_gradients():
 
 
 def test_truncated_draws_far_in_the_upper_tail():
-    draws = pm.draw(
-        pm.Truncated.dist(pcp.SkewNormal.dist(alpha=3), lower=10, size=2000), random_seed=1
-    )
-    assert_follows(draws, stats.truncnorm(10, np.inf).cdf, 0.05)
+    # Beyond 50 the probability underflows. This far out the density is twice the normal's.
+    lower = np.array([10, 50])
+    truncated = pm.Truncated.dist(pcp.SkewNormal.dist(alpha=3), lower=lower, size=(4000, 2))
+    for levels in stats.truncnorm(lower, np.inf).cdf(pm.draw(truncated, random_seed=1)).T:
+        assert_follows(levels, lambda level: level, 0.04)

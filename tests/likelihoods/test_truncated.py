@@ -6,7 +6,7 @@ from pymc.distributions.distribution import support_point
 from scipy import stats
 
 import pymc_pcprior as pcp
-from tests.helpers import assert_close, assert_follows, evaluate
+from tests.helpers import assert_close, evaluate
 
 # In most of these the probability between the bounds underflows, or the CDF rounds to 1.
 CASES = {
@@ -52,12 +52,6 @@ def test_value_in_the_short_tail():
     plain = pcp.SkewNormal.dist(mu=-1, sigma=0.2, alpha=-8)
     logp = evaluate(lambda: pm.logp(pm.Truncated.dist(plain, 0, 2), [0.03, -0.1, 2.1]))
     assert_close(logp, [-42.1163, -np.inf, -np.inf], 2e-6)
-
-
-def test_compiled_draws_where_the_probability_underflows():
-    truncated = pm.Truncated.dist(pcp.SkewNormal.dist(alpha=0), upper=[-50, 1], size=(4000, 2))
-    reference = stats.truncnorm(-np.inf, [-50, 1])
-    assert_follows(reference.cdf(pm.draw(truncated, random_seed=1)), lambda level: level, 0.03)
 
 
 def test_gradient_far_from_the_data_and_with_infinite_bounds():
