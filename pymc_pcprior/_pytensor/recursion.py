@@ -17,27 +17,35 @@ from pymc_pcprior._typing import Floats
 
 
 class LinearRecursion(Op):
-    """``x[t] = u[t] + rho[0] x[t - 1] + ... + rho[p - 1] x[t - p]``, with zeros before the start."""
+    """``x[t] = u[t] + rho[0] x[t - 1] + ... + rho[p - 1] x[t - p]``, with zeros before the start.
 
-    __props__ = ()
+    Its gradient runs ``backward`` in time. Reversed slices would not do: PyTensor 3.4 rewrites
+    ``x[::-1][:1].sum()`` to ``x[0]``.
+    """
+
+    __props__ = ("backward",)
     gufunc_signature = "(p),(n)->(n)"
+
+    def __init__(self, backward: bool = False) -> None:
+        self.backward = backward
 
     def make_node(self, rho: Any, u: Any) -> Apply:
         rho, u = (pt.as_tensor(x, ndim=1).astype("float64") for x in (rho, u))
         return Apply(self, [rho, u], [u.type()])
 
     def perform(self, node: Apply, inputs: list[Any], outputs: list[list[Any]]) -> None:
-        rho, u = inputs
-        outputs[0][0] = scipy.signal.lfilter([1.0], np.append(1.0, -rho), u)
+        (rho, u), step = inputs, -1 if self.backward else 1
+        outputs[0][0] = scipy.signal.lfilter([1.0], np.append(1.0, -rho), u[::step])[::step].copy()
 
     def infer_shape(self, *arguments: Any) -> Any:
         return arguments[-1][1:]  # The input shapes come last in both PyTensor versions.
 
     def pullback(self, inputs: Any, outputs: Any, cotangents: list[Variable]) -> list[Variable]:
         (rho, _), [x] = inputs, outputs
-        adjoint = self(rho, cotangents[0][::-1])[::-1]
+        adjoint = LinearRecursion(not self.backward)(rho, cotangents[0])
+        later, earlier = (x, adjoint) if self.backward else (adjoint, x)
         lags = range(1, pt.get_vector_length(rho) + 1)
-        return [pt.stack([(adjoint[lag:] * x[:-lag]).sum() for lag in lags]), adjoint]
+        return [pt.stack([(later[lag:] * earlier[:-lag]).sum() for lag in lags]), adjoint]
 
     L_op = pullback  # Its name in PyTensor 2.
 
@@ -47,15 +55,18 @@ linear_recursion = LinearRecursion()
 
 @register_funcify_default_op_cache_key(LinearRecursion)
 def _for_numba(op: LinearRecursion, **kwargs: Any) -> Callable[[Floats, Floats], Floats]:
+    step = -1 if op.backward else 1
+
     @numba_njit
     def recursion(rho: Floats, u: Floats) -> Floats:
-        x = np.empty(u.size)
+        result = np.empty(u.size)
+        inputs, x = u[::step], result[::step]
         for t in range(u.size):
-            total = u[t]
+            total = inputs[t]
             for lag in range(min(t, rho.size), 0, -1):
                 total += rho[lag - 1] * x[t - lag]
             x[t] = total
-        return x
+        return result
 
     return recursion
 
@@ -66,8 +77,10 @@ def _as_scan(fgraph: FunctionGraph, node: Apply) -> list[TensorVariable]:
         return pt.specify_shape(pt.concatenate([[u + rho @ past], past[:-1]]), past.type.shape)
 
     rho, u = node.inputs
-    states = pytensor.scan(step, [u], [pt.zeros_like(rho)], [rho], return_updates=False)
-    return [pt.specify_shape(states[:, 0], u.type.shape)]
+    times = pt.arange(u.size)
+    times = u.size - 1 - times if node.op.backward else times
+    states = pytensor.scan(step, [u[times]], [pt.zeros_like(rho)], [rho], return_updates=False)
+    return [pt.specify_shape(states[times, 0], u.type.shape)]
 
 
 optdb.register("linear_recursion_as_scan", in2out(_as_scan), "jax", position=0.05)

@@ -133,11 +133,16 @@ class _Process(NamedTuple):
     @classmethod
     def from_pacf(cls, pacf: TensorVariable, order: int) -> "_Process":
         """By the Durbin-Levinson recursion."""
-        predictors, sds = [pacf[:0]], [pt.ones((), pacf.dtype)]
+        rho = reverse = pacf[:1]  # The reverse is carried along, as PyTensor mishandles [::-1].
+        predictors, sds = [pacf[:0], rho], [pt.ones((), pacf.dtype)]
+        for k in range(1, order):
+            rho, reverse = (
+                pt.concatenate([rho - pacf[k] * reverse, [pacf[k]]]),
+                pt.concatenate([[pacf[k]], reverse - pacf[k] * rho]),
+            )
+            predictors.append(rho)
         for k in range(order):
-            rho, psi = predictors[-1], pacf[k]
-            predictors.append(pt.concatenate([rho - psi * rho[::-1], [psi]]) if k else pacf[:1])
-            sds.append(sds[-1] * pt.sqrt((1 - psi) * (1 + psi)))
+            sds.append(sds[-1] * pt.sqrt((1 - pacf[k]) * (1 + pacf[k])))
         return cls(predictors, sds)
 
     def colour(self, noise: TensorVariable) -> TensorVariable:

@@ -6,6 +6,7 @@ import pytensor
 import pytensor.tensor as pt
 import pytest
 from pymc.sampling.jax import get_jaxified_logp
+from pytensor.compile.mode import Mode
 from scipy import interpolate, linalg, sparse, stats
 from statsmodels.tsa.stattools import levinson_durbin_pacf
 
@@ -167,6 +168,23 @@ def test_gradients_on_each_backend(backend, by_edges):
     assert_close(slope, (up - down) / 2e-6, 1e-6)
     if backend == "JAX":
         assert_close(get_jaxified_logp(model)(list(point.values())), logp(point), 1e-10)
+
+
+@pytest.mark.parametrize("order", [1, 2, 4])
+def test_ar_gradients_survive_rewrites(order):
+    with pm.Model() as model:
+        u = effects.ar("u", 6, sigma=1, pacf=pm.Normal("pacf", shape=order) / 5)
+        pm.Potential("y", (np.arange(6) * u**2).sum())
+    rng, mode = np.random.default_rng(0), Mode("py", "fast_run")
+    point = {"pacf": rng.normal(size=order), "u_aux": rng.normal(size=6)}
+    logp, gradient = model.compile_logp(mode=PYTHON), model.compile_dlogp(mode=mode)
+
+    def value(x):
+        return logp({"pacf": x[:order], "u_aux": x[order:]})
+
+    x = np.concatenate(list(point.values()))
+    expected = [(value(x + h) - value(x - h)) / 2e-6 for h in 1e-6 * np.eye(x.size)]
+    assert_close(gradient(point), expected, 1e-6)
 
 
 def test_single_precision(by_edges):
