@@ -29,7 +29,9 @@ def predict(predictive: Predictive, new: Any, prob: float, kind: str, offset: An
         index = new.index if labelled else pd.RangeIndex(count)
         predictive = predictive.prepared(new_rows=count)
         positions = len(data.y) + np.arange(count)
-        predictors = predictive.predictors(design, positions, _offset(data, new, offset, index))
+        predictors = predictive.predictors(
+            design, positions, offset_of_new_rows(data, new, offset, index)
+        )
     draws, blocks = predictive.draws, []
     errors = response.errors(draws, np.random.default_rng(0), 4) if response.continuous else None
     for _, predictor in predictors:
@@ -50,7 +52,7 @@ def predict(predictive: Predictive, new: Any, prob: float, kind: str, offset: An
     return pd.DataFrame(np.concatenate(blocks), index, columns)
 
 
-def _offset(data: Data, new: Any, offset: Any, index: pd.Index) -> Floats | None:
+def offset_of_new_rows(data: Data, new: Any, offset: Any, index: pd.Index) -> Floats | None:
     """The new rows' offset: as given, or from the column that the fit's was named by."""
     if offset is None and data.offset is not None:
         offset = data.extra_columns.get("offset")

@@ -48,11 +48,10 @@ class DefaultPrior:
         design: Any,
         intercept: int | None,
         across_outcomes: Floats,
-        counts: Any = 1.0,
-        offset: Floats | None = None,
+        counts: Floats,
+        offset: Floats | None,
     ) -> Self:
         """The prior for these rows. Without an intercept, nothing is centred."""
-        counts = np.full(design.shape[0], counts, float)
         typical = 0.0 if offset is None else _Ordered(offset[None], counts[None]).median()[0]
         if not counts.all():
             design, counts = design[counts > 0], counts[counts > 0]
@@ -67,13 +66,13 @@ class DefaultPrior:
             idle[intercept] = False
         return cls(centres, spreads, idle, intercept, components, across_outcomes, typical)
 
-    def extended(self, design: Any, counts: Any = 1.0) -> Self:
+    def extended(self, design: Any, counts: Floats) -> Self:
         """The prior once later rows show the spread of a column that had not varied.
 
         That column's term was 0 in every earlier row, so its scale changes no earlier inference.
         """
         spreads, centres = self.spreads.copy(), self.centres[self.idle]
-        found, counts = np.zeros(centres.size), np.full(design.shape[0], counts, float)
+        found = np.zeros(centres.size)
         for chunk, values, repeats in _columns(design[:, self.idle], counts):
             found[chunk] = _Ordered(np.abs(values - centres[chunk, None]), repeats).nonzero_median()
         idle = self.idle.copy()

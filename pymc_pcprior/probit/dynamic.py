@@ -10,7 +10,7 @@ import numpy as np
 
 from pymc_pcprior._fit.data import Data, read_data
 from pymc_pcprior._fit.labels import plain_label
-from pymc_pcprior._inputs.columns import binary_column
+from pymc_pcprior._inputs.columns import as_frame
 from pymc_pcprior._inputs.design import dense
 from pymc_pcprior._inputs.limits import check_count, check_memory
 from pymc_pcprior._inputs.parameters import by_label, covariance, shaped, square
@@ -20,6 +20,7 @@ from pymc_pcprior._latent_gaussian.methods import make_settings, solve
 from pymc_pcprior._latent_gaussian.models.state_space import StateSpaceModel
 from pymc_pcprior._latent_gaussian.solution import Settings
 from pymc_pcprior._typing import Floats
+from pymc_pcprior.probit.outcomes import binary_with_gaps, note_on_gaps
 from pymc_pcprior.probit.posterior import Labels, Posterior
 from pymc_pcprior.probit.prediction import positive_probability
 from pymc_pcprior.probit.responses import (
@@ -56,11 +57,10 @@ class DynamicPosterior(Posterior):
         with time_limit(self._settings.max_seconds):
             means, variances, log_masses = run(self._model, self._settings)
         log_masses = log_masses.clip(max=0)
-        return Filtered(
-            means,
-            np.sqrt(variances),
-            np.where(self._data.y, np.exp(log_masses), -np.expm1(log_masses)),
-        )
+        # The masses are those of the outcomes, or of 1 in a gap. A time without predictors has no prediction.
+        proba, known = np.full(log_masses.size, np.nan), self._data.known
+        proba[known] = np.where(self._data.y == 0, -np.expm1(log_masses), np.exp(log_masses))[known]
+        return Filtered(means, np.sqrt(variances), proba)
 
     def _ahead(self, steps: int) -> Any:
         """For each coming time, the means of the state's components, and their covariance."""
@@ -139,7 +139,7 @@ def fit_dynamic(
         A row for each time, in order, and a column for each state. No intercept is added. Or a
         formula, whose intercept is a state too, with its data as ``y``.
     y : array_like
-        0 and 1, booleans, -1 and 1, or any two labels.
+        0 and 1, booleans, -1 and 1, or any two labels. Missing ones are integrated out.
     W, G : array_like
         The covariance of a step, which may be singular, and the transition matrix. A number or a
         vector stands for a diagonal matrix.
@@ -171,19 +171,23 @@ def fit_dynamic(
     settings = make_settings(method, random_seed, **options)
     data = read_data(F, y, None, missing, names=("F", "y"), series=True)
     design = dense(data.design)
-    outcomes, classes = binary_column(data.y, any_labels=True)
+    if (given := as_frame(data.y, "y")).shape[1] != 1:
+        raise ValueError(f"y must be a single column, but has shape {given.shape}.")
+    outcomes, classes = binary_with_gaps(given.iloc[:, 0], "y")
     p, names = design.shape[1], data.columns.names
     check_memory(8 * design.size * p, "fit", "Use fewer states.")
     model = StateSpaceModel(
-        (2.0 * outcomes - 1)[:, None] * design,
+        np.where(outcomes == 0, -1.0, 1.0)[:, None] * design,
         square("G", by_label("G", G, names), p),
         covariance("W", by_label("W", W, names), p, singular=True),
         shaped("m0", by_label("m0", m0, names), (p,)),
         covariance("P0", by_label("P0", P0, names), p, singular=True),
+        observed=outcomes >= 0,
     )
     title = (
         f"Dynamic probit for P({data.outcome} = {classes[1]!r}): {len(design)} times, {p} states"
     )
+    title += note_on_gaps(outcomes, "y")
     data = replace(data.coded(outcomes, "time"), design=design)
     response = DynamicResponse(plain_label(classes[1]), model.G.tolist(), model.W.tolist())
     labels = Labels(title, {**data.coords, "state": names}, classes, response)

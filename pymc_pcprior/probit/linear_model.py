@@ -1,5 +1,6 @@
 """What the three regression models share: a design, a prior and constraints."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, cast
@@ -11,11 +12,10 @@ from pymc_pcprior._arviz import label_text
 from pymc_pcprior._fit.data import Data, read_data
 from pymc_pcprior._fit.result import Variable
 from pymc_pcprior._fit.tables import describe
-from pymc_pcprior._inputs.design import dense
 from pymc_pcprior._latent_gaussian.clock import time_limit
 from pymc_pcprior._latent_gaussian.inference.ep import expectation_propagation
 from pymc_pcprior._latent_gaussian.inference.evidence import Evidence
-from pymc_pcprior._latent_gaussian.methods import solve
+from pymc_pcprior._latent_gaussian.methods import solve, suited
 from pymc_pcprior._latent_gaussian.models.coefficients import (
     CoefficientModel,
     ConstrainedGaussian,
@@ -35,8 +35,7 @@ def read_regression(
 ) -> Data:
     """The data. After an earlier fit, they have that fit's columns."""
     earlier = prior._data.columns if isinstance(prior, LinearPosterior) else None
-    data = read_data(X, y, intercept, missing, earlier=earlier, **options)
-    return replace(data, design=dense(data.design))
+    return read_data(X, y, intercept, missing, earlier=earlier, **options)
 
 
 class LinearPosterior(Posterior):
@@ -55,12 +54,14 @@ class LinearPosterior(Posterior):
         self,
         labels: Labels,
         data: Data,
-        constraints: Constraints,
+        constraints: Sequence[Constraints],
         arguments: PriorArguments,
         settings: Settings,
         error_cov: Any = 1.0,
     ) -> None:
         self._error_cov = error_cov
+        # A row without any outcome has no say in the default prior.
+        counts = data.counts * (data.y.reshape(len(data.y), -1) >= 0).any(1)
         if isinstance(earlier := arguments.prior, LinearPosterior):
             if type(earlier) is not type(self) or earlier.coords != labels.coords:
                 raise ValueError(
@@ -68,7 +69,7 @@ class LinearPosterior(Posterior):
                 )
             known = earlier._conjugate_form()
             if earlier._default is not None:
-                self._default = earlier._default.extended(data.design)
+                self._default = earlier._default.extended(data.design, counts)
                 known = replace(known, root=self._default.root())
             arguments = arguments._replace(prior=known)
         elif arguments.is_default:
@@ -76,7 +77,9 @@ class LinearPosterior(Posterior):
                 np.prod([len(axis) for axis in labels.coords.values()]) // data.design.shape[1]
             )
             across = np.eye(outcomes) - arguments.sum_to_zero / outcomes
-            self._default = DefaultPrior.for_design(data.design, data.columns.intercept, across)
+            self._default = DefaultPrior.for_design(
+                data.design, data.columns.intercept, across, counts, data.offset
+            )
         prior = coefficient_prior(labels.coords, arguments, self._default)
         self._prior = None if isinstance(prior, ScaledPrior) else prior
         self._constraints = constraints
@@ -84,7 +87,7 @@ class LinearPosterior(Posterior):
         with time_limit(settings.max_seconds):
             if isinstance(prior, ScaledPrior):
                 solutions, self.scale, self._marginal, self._evidence = integrate_scale(
-                    lambda scale: CoefficientModel(prior.at(scale).given(constraints)),
+                    lambda scale: CoefficientModel(prior.at(scale).given(*constraints)),
                     prior.scale_prior,
                     settings,
                 )
@@ -100,7 +103,7 @@ class LinearPosterior(Posterior):
             raise ValueError(
                 "With an unknown prior scale the posterior is not a SUN. Refit to all the data."
             )
-        return self._prior.given(self._constraints)
+        return self._prior.given(*self._constraints)
 
     @property
     def sun(self) -> SUN:
@@ -113,7 +116,7 @@ class LinearPosterior(Posterior):
         if self._prior is None or not self._prior.constraints:
             return joint
         # A skewed prior is a Gaussian given constraints of its own, whose probability divides out.
-        model = CoefficientModel(self._prior)
+        model = suited(CoefficientModel(self._prior), "auto")
         # Subtracting a lower bound would not leave one, so only EP uses its own figure here.
         if self.method == "ep":
             ep = expectation_propagation(model, self._settings.tolerance)

@@ -159,9 +159,9 @@ def fit_multinomial(
     differences = contrasts(len(classes))
     rows = stacked(design, (differences @ _selection(classes, free))[codes])
     constraints = Constraints(rows, noise=(differences @ cov @ differences.mT)[codes])
-    title = f"Multinomial probit: {len(design)} rows, {len(classes)} classes"
+    title = f"Multinomial probit: {len(codes)} rows, {len(classes)} classes"
     estimated = [label in free for label in classes]
     response = MultinomialResponse(list(map(plain_label, classes)), estimated, cov.tolist())
     labels = Labels(title, {"class": free, "coefficient": columns.names}, classes, response)
     priors = PriorArguments(prior_mean, prior_sd, prior_cov, prior, sum_to_zero=reference is None)
-    return MultinomialPosterior(labels, data.coded(codes), constraints, priors, settings, cov)
+    return MultinomialPosterior(labels, data.coded(codes), [constraints], priors, settings, cov)

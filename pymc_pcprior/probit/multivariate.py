@@ -1,5 +1,6 @@
 """Several correlated binary outcomes in each row."""
 
+from collections.abc import Iterator
 from itertools import product
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from pymc_pcprior._fit.labels import plain_label
-from pymc_pcprior._inputs.columns import as_frame, binary_column
+from pymc_pcprior._inputs.columns import as_frame
 from pymc_pcprior._inputs.limits import check_memory
 from pymc_pcprior._inputs.parameters import by_label, covariance
 from pymc_pcprior._latent_gaussian.methods import make_settings
@@ -15,6 +16,7 @@ from pymc_pcprior._latent_gaussian.models.coefficients import Constraints
 from pymc_pcprior._latent_gaussian.solution import Solution
 from pymc_pcprior._typing import Floats
 from pymc_pcprior.probit.linear_model import LinearPosterior, read_regression
+from pymc_pcprior.probit.outcomes import binary_with_gaps, note_on_gaps
 from pymc_pcprior.probit.posterior import Labels
 from pymc_pcprior.probit.prediction import (
     orthant_probability,
@@ -102,6 +104,20 @@ class MultivariatePosterior(LinearPosterior):
         )
 
 
+def _constraints(design: Any, outcomes: Any, cov: Floats) -> Iterator[Constraints]:
+    """Those of the rows with equally many outcomes. Leaving a utility out integrates over it."""
+    sizes = (outcomes >= 0).sum(1)
+    for size in np.unique(sizes[sizes > 0]):
+        rows = np.flatnonzero(sizes == size)
+        seen = np.nonzero(outcomes[rows] >= 0)[1].reshape(-1, size)
+        signs = 2.0 * outcomes[rows[:, None], seen] - 1
+        yield Constraints(
+            stacked(design[rows], np.eye(len(cov))[seen]),
+            signs=signs.ravel(),
+            noise=cov[seen[:, :, None], seen[:, None, :]] * signs[:, :, None] * signs[:, None, :],
+        )
+
+
 def fit_multivariate(
     X: Any,
     Y: Any,
@@ -128,7 +144,7 @@ def fit_multivariate(
     X : array_like, DataFrame or str
         The predictors, which may include factors; or a formula, with its data as the next argument.
     Y : array_like or DataFrame
-        A column for each binary outcome.
+        A column for each binary outcome. Missing ones are integrated out.
     cov : array_like
         The known covariance of the errors.
     prior_mean, prior_sd, prior_cov, prior, intercept
@@ -157,13 +173,13 @@ def fit_multivariate(
        85(2), 347-361.
     """
     settings = make_settings(method, random_seed, **options)
-    data = read_regression(X, Y, intercept, missing, prior, names=("X", "Y"))
+    data = read_regression(X, Y, intercept, missing, prior, names=("X", "Y"), latent_outcomes=True)
     design, columns = data.design, data.columns
     frame, known = as_frame(data.y, "Y"), getattr(prior, "classes", {})
     if not frame.columns.is_unique:
         raise ValueError("The columns of Y must have different names.")
     coded = {
-        name: binary_column(column, f"Column {name!r} of Y", any_labels=True, known=known.get(name))
+        name: binary_with_gaps(column, f"Column {name!r} of Y", known.get(name))
         for name, column in frame.items()
     }
     size = len(coded)
@@ -175,13 +191,9 @@ def fit_multivariate(
     cov = covariance("cov", by_label("cov", cov, list(coded)), size)
     check_memory(3 * design.size * size**2, "fit", "Use fewer rows, columns or outcomes.")
     outcomes = np.column_stack([column.codes for column in coded.values()])
-    signs = 2.0 * outcomes - 1
-    constraints = Constraints(
-        stacked(design, np.eye(size)),
-        signs=signs.ravel(),
-        noise=cov * signs[:, :, None] * signs[:, None, :],
-    )
-    title = f"Multivariate probit: {len(design)} rows, {size} outcomes"
+    title = f"Multivariate probit: {len(outcomes)} rows, {size} outcomes"
+    title += note_on_gaps(outcomes, "Y")
+    constraints = list(_constraints(design, outcomes, cov))
     classes = {name: column.labels for name, column in coded.items()}
     response = MultivariateResponse(1, list(map(plain_label, coded)), cov.tolist())
     labels = Labels(

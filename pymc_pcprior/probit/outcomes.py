@@ -11,6 +11,9 @@ from pymc_pcprior._inputs.columns import Classes, binary_column, real_column
 from pymc_pcprior._inputs.factors import is_missing
 from pymc_pcprior._typing import Floats
 
+#: Beyond this many observations, rounding would show in the log evidence.
+MAX_OBSERVATIONS = 10**13
+
 _WHY_WHOLE = (
     "A frequency weight counts identical rows. A survey weight describes the sampling design and "
     "not the likelihood, so there is no posterior with it: put the design's variables in the model."
@@ -42,7 +45,18 @@ def read_binary(data: Data, known: list[Any] | None) -> tuple[Data, list[Any]]:
     data = replace(data, y=y)
     if data.extras and not data.counts.any():
         raise ValueError("Every row has a weight of 0 or no trials.")
+    if data.extras and (total := data.counts.sum()) > MAX_OBSERVATIONS:
+        raise ValueError(
+            f"trials and weights add up to {total:.3g}, and the limit is {MAX_OBSERVATIONS:.0e}."
+        )
     return data, classes
+
+
+def note_on_gaps(codes: Any, name: str) -> str:
+    """What a title says of the missing outcomes. They must not be all."""
+    if (count := (codes < 0).sum()) == codes.size:
+        raise ValueError(f"Every value of {name} is missing.")
+    return f"; {count} missing outcome{'s' if count > 1 else ''} integrated out" if count else ""
 
 
 def binary_with_gaps(column: pd.Series, name: str, known: list[Any] | None = None) -> Classes:

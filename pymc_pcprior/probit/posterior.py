@@ -13,7 +13,6 @@ from pymc_pcprior._fit.data import Data
 from pymc_pcprior._fit.response import Response
 from pymc_pcprior._fit.result import Fit, Variable
 from pymc_pcprior._fit.tables import interval_levels
-from pymc_pcprior._inputs.design import dense
 from pymc_pcprior._inputs.limits import check_count, check_memory
 from pymc_pcprior._latent_gaussian import policy
 from pymc_pcprior._latent_gaussian.clock import TooCostlyError, time_limit
@@ -202,10 +201,14 @@ class Posterior(Fit):
             names += ["log_evidence", "log_evidence_error", "log_evidence_kind"]
         return {name: getattr(self, name) for name in names}
 
-    def _predict(self, X: Any, predict: Callable[[Solution, Floats], Floats]) -> Floats:
+    def _predict(self, X: Any, predict: Callable[[Solution, Any], Floats]) -> Floats:
+        """A prediction from the design of new rows."""
+        design = self._data.columns.matrix(X)
+        return self._average(design.shape[0], lambda own, rows: predict(own, design[rows]))
+
+    def _average(self, count: int, predict: Callable[[Solution, slice], Floats]) -> Floats:
         """The mean over the solutions of a prediction, made for a few hundred rows at a time."""
-        rows = dense(self._data.columns.matrix(X))
-        chunks = np.array_split(rows, -(-len(rows) // 256))
+        chunks = [slice(start, start + 256) for start in range(0, count, 256)]
         each = [np.concatenate([predict(own, rows) for rows in chunks]) for own in self._solutions]
         # The weights sum to 1 only up to rounding, which must not take a probability above 1.
         return np.minimum(np.tensordot(self._weights, each, 1), np.max(each, axis=0))

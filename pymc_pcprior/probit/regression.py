@@ -2,7 +2,12 @@
 
 from typing import Any
 
+import numpy as np
+import pandas as pd
+
+from pymc_pcprior._fit.data import Data
 from pymc_pcprior._fit.labels import plain_label
+from pymc_pcprior._fit.prediction import offset_of_new_rows
 from pymc_pcprior._latent_gaussian.methods import make_settings
 from pymc_pcprior._latent_gaussian.models.coefficients import Constraints
 from pymc_pcprior._typing import Floats
@@ -19,19 +24,39 @@ from pymc_pcprior.probit.responses import (
 class RegressionPosterior(LinearPosterior):
     """The result of :func:`fit`."""
 
-    def predict_proba(self, X: Any) -> Floats:
+    def predict_proba(self, X: Any, offset: Any = None) -> Floats:
         """The posterior predictive probability that ``y`` is 1.
 
         Parameters
         ----------
-        X : array_like or DataFrame
+        X : array_like, sparse matrix or DataFrame
             New rows. Named columns are matched by name.
+        offset : float, array_like or str, optional
+            Their offset. By default it is the column that the fit's was named by.
 
         Returns
         -------
         ndarray of shape (rows,)
         """
-        return self._predict(X, probability_of_one)
+        design = self._data.columns.matrix(X)
+        count = design.shape[0]
+        offset = offset_of_new_rows(self._data, X, offset, pd.RangeIndex(count))
+        offset = np.zeros(count) if offset is None else offset
+        return self._average(
+            count, lambda own, rows: probability_of_one(own, design[rows], offset[rows])
+        )
+
+
+def _constraints(data: Data) -> Constraints:
+    """One for each row's successes and one for its failures, where it has any."""
+    design, offset = data.design, 0.0 if data.offset is None else data.offset
+    if not data.extras.keys() & {"trials", "weights"}:
+        signs = 2.0 * data.y - 1
+        return Constraints(design, signs * offset, signs)
+    counts = np.column_stack([data.failures, data.successes])
+    rows, outcomes = np.nonzero(counts)
+    signs, offsets = 2.0 * outcomes - 1, np.broadcast_to(offset, len(counts))[rows]
+    return Constraints(design[rows], signs * offsets, signs, counts=counts[rows, outcomes])
 
 
 def fit(
@@ -46,6 +71,9 @@ def fit(
     prior: Any = None,
     intercept: bool | None = None,
     missing: str = "raise",
+    trials: Any = None,
+    weights: Any = None,
+    offset: Any = None,
     **options: Any,
 ) -> RegressionPosterior:
     r"""Fit a Bayesian probit regression.
@@ -59,10 +87,10 @@ def fit(
 
     Parameters
     ----------
-    X : array_like, DataFrame or str
+    X : array_like, sparse matrix, DataFrame or str
         The predictors, which may include factors; or a formula, with its data as the next argument.
     y : array_like
-        0 and 1, booleans, -1 and 1, or any two labels.
+        0 and 1, booleans, -1 and 1, or any two labels. With ``trials``, the number of successes.
     prior_mean, prior_sd : float or array_like, optional
         A Gaussian prior, used literally, for all the coefficients with the intercept first. By
         default each slope has mean 0 and standard deviation 2.5 per typical deviation of its
@@ -86,6 +114,12 @@ def fit(
         column is ambiguous, and needs this argument.
     missing : {"raise", "drop"}, default "raise"
         What to do about rows with a missing value. The printout counts those that are dropped.
+    trials, weights : int, array_like or str, optional
+        The number of trials in each row, and how often each row occurs; with a formula, a column's
+        name will do. The result is that of a row for each observation, so the evidence has no
+        binomial coefficients. Survey weights have no posterior, and fractions are refused.
+    offset : float, array_like or str, optional
+        A known term of the linear predictor.
     **options
         ``draws=4000``, the draws behind the summaries; ``max_seconds=300``, the time, forecast
         or spent, beyond which a run is refused; ``tolerance=1e-3`` for EP; and ``progressbar=True``.
@@ -120,12 +154,17 @@ def fit(
        for high-dimensional binary regression models. Biometrika, 109(4), 901-919.
     """
     settings = make_settings(method, random_seed, **options)
-    data = read_regression(X, y, intercept, missing, prior)
+    extras = {"trials": trials, "weights": weights, "offset": offset}
+    data = read_regression(X, y, intercept, missing, prior, extras=extras)
     data, classes = read_binary(data, getattr(prior, "classes", None))
     rows, size = data.design.shape
-    title = f"Probit regression for P({data.outcome} = {classes[1]!r}): {rows} rows, {size} coefficients"
-    response = BinaryResponse(plain_label(classes[1]))
+    success = classes[1] if trials is None else "success"
+    event = f"{data.outcome} = {success!r}" if trials is None else success
+    total = (
+        "" if trials is None and weights is None else f" of {data.counts.sum():,.0f} observations"
+    )
+    title = f"Probit regression for P({event}): {rows} rows{total}, {size} coefficients"
+    response = BinaryResponse(plain_label(success))
     labels = Labels(title, {"coefficient": data.columns.names}, classes, response)
     priors = PriorArguments(prior_mean, prior_sd, prior_cov, prior)
-    constraints = Constraints(data.design, signs=2.0 * data.y - 1)
-    return RegressionPosterior(labels, data, constraints, priors, settings)
+    return RegressionPosterior(labels, data, [_constraints(data)], priors, settings)

@@ -286,6 +286,13 @@ class CoefficientModel(ReducedModel):
         if not (sparse.issparse(rows) and isinstance(self._span, Product)):
             return super().at_groups(rows, size)
         whitened = self._law.times_root(rows)
+        if squared_row_norms(whitened).max() > policy.MAX_GRAM_VARIANCE:
+            # A difference of such variances would lose the noise, so go through dense rows, by few.
+            step = size * max(2**20 // (size * rows.shape[1]), 1)
+            few = super().at_groups
+            parts = [few(rows[i : i + step], size) for i in range(0, rows.shape[0], step)]
+            mean, seen, cov = map(np.concatenate, zip(*parts, strict=True))
+            return mean, seen, cov
         seen = (whitened @ self._span.left) @ self._span.right
         cov = -in_groups(seen, size) @ in_groups(seen, size).mT
         for i, j in np.ndindex(size, size):

@@ -32,11 +32,15 @@ class LinearModel(Model):
     ``matrix`` is an array or a :class:`Product`. Only rows with unit noise may have ``counts`` above 1.
     """
 
+    matrix: Any
+
     def __init__(
         self, mean: Floats, matrix: Any, noise: Sequence[Noise] = (), counts: Floats | None = None
     ) -> None:
         self.mean, self.is_sparse = mean, isinstance(matrix, Product)
-        self.matrix: Any = matrix if self.is_sparse else np.ascontiguousarray(matrix)
+        if not self.is_sparse:
+            matrix = np.ascontiguousarray(matrix)
+        self.matrix = matrix
         if counts is not None:
             self.counts, self.grouped = counts, bool(counts.max() > 1)
         self.noise_loadings: list[tuple[slice, Floats]] = []

@@ -88,17 +88,14 @@ def well_conditioned(matrix: Any) -> Product:
     scales = np.where(lengths, abs(left).max(0).toarray(), 1)
     left.data /= np.repeat(scales, lengths)
     pattern = sparse.csc_array((np.ones(left.nnz), left.indices, left.indptr), (n, p))
-    # Sums of random whole numbers are exact, and are equal only for equal patterns.
+    # Sums of random whole numbers are exact, so equal patterns have equal keys.
     keys = np.random.default_rng(0).integers(2**53 // n, size=n).astype(float) @ pattern
     order = np.argsort(keys, kind="stable")
-    blocks = []
+    right = np.diag(scales)
     for group in np.split(order, np.flatnonzero(np.diff(keys[order])) + 1):
-        triangle = np.eye(group.size)
         if 1 < group.size <= lengths[group[0]] and np.ptp(lengths[group]) == 0:
             entries = left.indptr[group] + np.arange(lengths[group[0]])[:, None]
             if (left.indices[entries] == left.indices[entries[:, :1]]).all():
                 left.data[entries], triangle = np.linalg.qr(left.data[entries])
-        blocks.append(triangle * scales[group])
-    right, unsort = sparse.csr_array(sparse.block_diag(blocks)), np.argsort(order)
-    right.eliminate_zeros()
-    return Product(left.tocsr(), right[unsort][:, unsort])
+                right[np.ix_(group, group)] = triangle * scales[group]
+    return Product(left.tocsr(), sparse.csr_array(right))
