@@ -255,10 +255,8 @@ def test_long_series_tracks_its_state():
             "cov must be positive definite",
         ),
         (
-            lambda: probit.fit_multivariate(
-                X, pd.DataFrame({"a": Y, "b": np.r_[np.nan, Y[1:]]}), 1
-            ),
-            "'b' of Y is missing in row 0",
+            lambda: probit.fit_multivariate(X, pd.DataFrame({"a": Y, "b": np.r_[2, Y[1:]]}), 1),
+            "'b' of Y must be binary",
         ),
         (lambda: probit.fit_multinomial(X, ["a"] * 30), "from 2 to 50 classes"),
         (lambda: probit.fit_gp(X, Y, pm.gp.cov.ExpQuad(2, 1.0)), "input_dim = 2"),
