@@ -14,8 +14,8 @@ from pymc_pcprior._fit.response import Predictive
 
 #: The result has an entry for each observation, which grouped data may have too many of.
 MAX_OBSERVATIONS = 10_000_000
-#: At most this many normal CDFs, unless that leaves fewer than these draws.
-_WORK, _FEWEST_DRAWS = 2e8, 1000
+#: At most this many log-likelihoods, unless that leaves fewer than these draws.
+_WORK, _FEWEST_DRAWS = 2e7, 1000
 #: The log-likelihoods that ArviZ is given at once. It holds several copies.
 _BLOCK = 2**22
 #: The fields of ArviZ 1's result, with their names in ArviZ 0.
@@ -44,7 +44,7 @@ def loo(predictive: Predictive) -> Any:
 
     old = az.__version__.startswith("0.")
     positions, y, counts = _observations(predictive.data)
-    predictive = predictive.prepared(max(_WORK / predictive.response.cost / len(y), _FEWEST_DRAWS))
+    predictive = predictive.prepared(max(_WORK / len(y), _FEWEST_DRAWS))
     placeholder = {"draw_number": as_chains(np.arange(predictive.count))}
     blocks = []
     for block in np.array_split(np.arange(len(y)), -(-len(y) * predictive.count // _BLOCK)):

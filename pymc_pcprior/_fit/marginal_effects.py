@@ -1,7 +1,7 @@
 """Average marginal effects, and the average predictions behind them."""
 
-from collections.abc import Mapping, Sequence
-from itertools import product
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import groupby, product, starmap
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,8 @@ from pymc_pcprior._typing import Floats
 #: An average takes at most this many normal CDFs, unless that leaves fewer than these draws.
 _WORK, _FEWEST_DRAWS = 5e7, 500
 _MAX_GROUPS = 200
+#: Changes of the design share a pass over the rows, until they hold this many values.
+_BATCH_VALUES = 2**24
 #: The steps of the two difference quotients, in standard deviations of the variable: from it to
 #: the design, which rounds little, and from the design to the mean, which may be simulated.
 _DESIGN_STEP, _MEAN_STEP = 1e-6, 1e-3
@@ -35,6 +37,7 @@ class Averages:
     ) -> None:
         data = self._data = predictive.data
         self._positions, self._response = data.positions, predictive.response
+        self.simulated = self._response.simulated
         self.groups, self.group_of_row = _groups(data, by)
         count, counts = self._positions.size, data.counts[data.known]
         weights = counts / np.bincount(self.group_of_row, counts)[self.group_of_row].clip(1)
@@ -62,8 +65,16 @@ class Averages:
             raise ValueError(f"The formula is not finite at these values of {variable!r}.")
         return Shift(columns, new - dense(self._design[:, columns]))
 
-    def means(self, shifts: Sequence[Shift]) -> Floats:
+    def means(self, shifts: Iterable[Shift]) -> Floats:
         """The average mean after each change of the design, along a first axis."""
+        results, batch = [], []
+        for shift in shifts:
+            batch.append(shift)
+            if sum(own.amounts.size for own in batch) > _BATCH_VALUES:
+                results, batch = [*results, self._batch_means(batch)], []
+        return np.concatenate([*results, self._batch_means(batch)] if batch else results)
+
+    def _batch_means(self, shifts: Sequence[Shift]) -> Floats:
         response, draws, weights = self._response, self._predictive.draws, self._weights
         design, offset, positions = self._design, self._offset, self._positions
         if response.continuous:  # The average of a linear mean is the mean of the average row.
@@ -73,10 +84,9 @@ class Averages:
         totals: Any = 0
         for rows in self._predictive.chunks(len(offset)):
             own = [Shift(columns, amounts[rows]) for columns, amounts in shifts]
-            sums = []
-            for predictor in response.shifted(draws, design[rows], positions[rows], own):
-                means = response.mean(draws, predictor + offset[rows, None, None])
-                sums.append(np.tensordot(weights[:, rows].toarray(), means, 1))
+            shares = _some_columns(weights, rows)
+            each = response.shifted_means(draws, design[rows], positions[rows], offset[rows], own)
+            sums = [(shares @ m.reshape(len(m), -1)).reshape(-1, *m.shape[1:]) for m in each]
             totals = totals + np.array(sums)
         return totals
 
@@ -118,13 +128,19 @@ class Averages:
         amounts, predictive = np.hstack([own.amounts for own in derivatives]), self._predictive
         totals: Any = 0
         for rows, predictor in predictive.predictors(self._design, self._positions, self._offset):
-            weighted = self._weights[:, rows].toarray()[:, None] * amounts[rows].T
+            weighted = _some_columns(self._weights, rows)[:, None] * amounts[rows].T
             slopes: Any = self._response.slope(predictor)
             totals = totals + np.tensordot(weighted, slopes, 1)
         beta = predictive.draws["beta"].reshape(predictive.count, -1, self._design.shape[1]).T
         totals *= beta[np.concatenate([own.columns for own in derivatives])]
         starts = np.cumsum([0, *(len(own.columns) for own in derivatives[:-1])])
         return list(np.add.reduceat(totals, starts, axis=1).swapaxes(0, 1))
+
+
+def _some_columns(weights: Any, rows: slice) -> Floats:
+    """Dense columns of a CSC matrix with one entry in each. Slicing it would cost more than they."""
+    values = weights.data[rows]
+    return values * (weights.indices[rows] == np.arange(weights.shape[0])[:, None])
 
 
 def _groups(data: Data, by: Any) -> tuple[pd.Index | None, Any]:
@@ -158,17 +174,22 @@ def levels_of(data: Data, variable: str) -> list[Any] | None:
 
 
 def _effects(averages: Averages, data: Data, variables: Sequence[str]) -> dict[str, Floats]:
-    levels = {variable: levels_of(data, variable) for variable in variables}
+    levels: dict[str, Any] = {variable: levels_of(data, variable) for variable in variables}
     numeric = [variable for variable, own in levels.items() if own is None]
     slopes, effects = dict(zip(numeric, averages.slopes(numeric), strict=True)), {}
+    scenarios = [(variable, level) for variable, own in levels.items() for level in own or []]
+    # A process is drawn afresh for each call, so each variable's levels must come together.
+    calls = [list(own) for _, own in groupby(scenarios, lambda s: averages.simulated and s[0])]
+    means: dict[Any, Floats] = {}
+    for call in calls:
+        means |= dict(zip(call, averages.means(starmap(averages.shift_to, call)), strict=True))
     for variable, own in levels.items():
         if own is None:
             effects[variable] = slopes[variable]
-            continue
-        first, *others = averages.means([averages.shift_to(variable, level) for level in own])
-        for level, means in zip(own[1:], others, strict=True):
-            is_dummy = variable not in data.columns.levels
-            effects[variable if is_dummy else f"{variable}: {level} - {own[0]}"] = means - first
+        for level in (own or [])[1:]:
+            first, is_factor = levels[variable][0], variable in data.columns.levels
+            name = f"{variable}: {level} - {first}" if is_factor else variable
+            effects[name] = means[variable, level] - means[variable, first]
     return effects
 
 

@@ -119,15 +119,15 @@ def draw_effect(
     """See :meth:`Fit.plot_effect`."""
     data, response = predictive.data, predictive.response
     x, levels = data.values_of(variable), levels_of(data, variable)
-    averages = Averages(predictive, by, at or {}, scenarios=len(levels) if levels else 30)
+    averages = Averages(predictive, by, at or {}, scenarios=len(levels) if levels else 26)
     groups = [None] if averages.groups is None else list(averages.groups)
     if len(groups) > _MAX_CURVES:
         raise ValueError(f"by makes {len(groups)} curves, and a plot holds at most {_MAX_CURVES}.")
     if levels:
         grid, x = np.arange(len(levels)), pd.Index(levels).get_indexer(x).astype(float)
     else:  # Evenly spaced, and also where the data are.
-        grid = np.union1d(np.linspace(x.min(), x.max(), 25), np.quantile(x, np.arange(1, 12) / 12))
-    means = averages.means([averages.shift_to(variable, value) for value in levels or grid])
+        grid = np.union1d(np.linspace(x.min(), x.max(), 19), np.quantile(x, np.arange(1, 8) / 8))
+    means = averages.means(averages.shift_to(variable, value) for value in levels or grid)
     tables, outputs = describe(means, interval_levels(prob)), response.outputs
     observed, counts = response.observed(data)[data.known], data.counts[data.known]
     axes = new_axes(means.shape[2], ax)
@@ -221,6 +221,8 @@ def draw_residuals(predictive: Predictive, ax: Any, prob: float) -> Any:
     left.scatter(
         middle, np.sort(residuals[some]), s=10, color="0.25", alpha=0.7, linewidths=0, zorder=3
     )
+    shown = np.r_[residuals[some], middle]  # The band's ends can be far out under heavy tails.
+    left.set_ylim(shown.min() - np.ptp(shown) / 8, shown.max() + np.ptp(shown) / 8)
     label_axes(left, "quantile under the model", "residual")
     add_legend(left, loc="upper left")
 

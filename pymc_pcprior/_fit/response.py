@@ -1,5 +1,6 @@
 """How a model's draws describe an outcome. Predictors and means have axes (row, output, draw)."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any, ClassVar, NamedTuple, Self
@@ -11,8 +12,6 @@ from pymc_pcprior._fit.data import Data
 from pymc_pcprior._typing import Floats
 
 Draws = dict[str, Floats]
-#: The values that one chunk of rows may hold, so that it stays in cache.
-_CHUNK = 2**19
 
 
 class Shift(NamedTuple):
@@ -34,8 +33,12 @@ class Response:
     kind: ClassVar[str]
     #: Whether the mean is linear in the design. The other responses are probabilities.
     continuous: ClassVar[bool] = False
+    #: Whether the predictor at a changed row has randomness of its own, as a process has.
+    simulated: ClassVar[bool] = False
     #: Roughly the work for one mean, in normal CDFs.
     cost: ClassVar[float] = 1.0
+    #: The values of the predictor to work on at once. By default they stay in cache.
+    chunk: ClassVar[int] = 2**16
 
     def __init_subclass__(cls) -> None:
         Response.kinds[cls.kind] = cls
@@ -64,18 +67,22 @@ class Response:
         self, draws: Draws, design: Any, positions: Any, columns: Any = slice(None)
     ) -> Floats:
         """The linear predictor of these columns. New rows' ``positions`` follow the fitted ones."""
-        beta = draws["beta"][..., columns]
-        beta = beta if beta.ndim == 3 else beta[:, None]
-        products = design @ beta.T.reshape(beta.shape[2], beta.shape[1] * len(beta))
-        return products.reshape(design.shape[0], -1, len(beta))
+        beta = draws["beta"].T[columns]
+        products = design @ beta.reshape(len(beta), math.prod(beta.shape[1:]))
+        return products.reshape(design.shape[0], -1, beta.shape[-1])
 
-    def shifted(
-        self, draws: Draws, design: Any, positions: Any, shifts: Sequence[Shift]
+    def shifted_means(
+        self, draws: Draws, design: Any, positions: Any, offset: Floats, shifts: Sequence[Shift]
     ) -> Iterator[Floats]:
-        """The predictor after each change of the design."""
-        base = self.predictor(draws, design, positions)
+        """The means after each change of the design. Only the rows that change are evaluated anew."""
+        base = self.predictor(draws, design, positions) + offset[:, None, None]
+        base_means = self.mean(draws, base)
         for columns, amounts in shifts:
-            yield base + self.predictor(draws, amounts, positions, columns)
+            changed, means = np.flatnonzero(amounts.any(1)), base_means.copy()
+            if changed.size:
+                change = self.predictor(draws, amounts[changed], positions[changed], columns)
+                means[changed] = self.mean(draws, base[changed] + change)
+            yield means
 
     def mean(self, draws: Draws, predictor: Floats) -> Floats:
         raise NotImplementedError
@@ -122,12 +129,15 @@ class Predictive:
         kept: Any = slice(None)
         if most_draws < self.count:
             kept = np.linspace(0, self.count - 1, int(most_draws)).astype(int)
-        draws = {name: values[kept] for name, values in self.draws.items()}
+        # In this order the transposes, which the products need, are contiguous.
+        draws = {name: np.asfortranarray(values[kept]) for name, values in self.draws.items()}
         return replace(self, draws=self.response.prepared(self.data, draws, new_rows))
 
     def chunks(self, rows: int) -> Iterator[slice]:
         outputs = self.response.outputs
-        size = max(_CHUNK // (self.count * (1 if outputs is None else len(outputs))), 1)
+        size = max(
+            self.response.chunk // (self.count * (1 if outputs is None else len(outputs))), 8
+        )
         return (slice(start, start + size) for start in range(0, rows, size))
 
     def predictors(

@@ -54,7 +54,11 @@ def draw_fit(
     ax.plot(grid, curves.mean(0), color="C0", label=f"{model.errors.name}, {100 * prob:g}% band")
     normal = np.exp(-(((grid - normal_location) / data.unit) ** 2) / 2) / (SQRT_2PI * data.unit)
     ax.plot(grid, normal, color="0.25", linestyle="--", linewidth=1.2, label="normal")
-    ax.set(xlabel="y" if data.p and not data.has_predictors else "residual", ylabel="density")
+    ax.set(ylabel="density")
+    is_sample = data.p and not data.has_predictors
+    ax.set_xlabel(
+        data.data.outcome if is_sample else "residual from the location", parse_math=False
+    )
     ax.set_ylim(0, 1.15 * ax.get_ylim()[1])  # Room for the legend.
     ax.legend(
         frameon=False,
@@ -70,7 +74,7 @@ def draw_shape(ax: Axes, family: Family, posterior: MarginalPosterior) -> None:
     """The prior and the posterior of the shape."""
     prior = posterior.without_data()
     span = [*prior.ppf([0.1, 0.9]), *posterior.ppf([0.002, 0.998])]
-    draw_panel(ax, family, family.parameter, prior.cdf, posterior.cdf, span)
+    draw_panel(ax, family, family.parameter, prior.smooth_cdf, posterior.smooth_cdf, span)
     ax.legend(frameon=False)
 
 

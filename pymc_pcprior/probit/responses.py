@@ -14,7 +14,7 @@ from pymc_pcprior._fit.data import Data
 from pymc_pcprior._fit.response import Draws, Predictive, Response, Shift
 from pymc_pcprior._latent_gaussian.models.coefficients import pivoted_root
 from pymc_pcprior._latent_gaussian.models.state_space import square_root
-from pymc_pcprior._numba.link import normal_cdf, normal_pdf
+from pymc_pcprior._numba.link import argmax_probabilities, normal_cdf, normal_pdf
 from pymc_pcprior._numba.normal import log_cdf_terms
 from pymc_pcprior._numba.prediction import mean_orthant
 from pymc_pcprior._typing import Floats
@@ -67,7 +67,7 @@ def _orthants(margins: Floats, cov: Floats) -> Floats:
 
 @dataclass(frozen=True)
 class MultivariateResponse(BinaryResponse):
-    kind, cost = "multivariate", 4.0
+    kind, cost = "multivariate", 10.0
 
     outcomes: list[Any]
     cov: list[list[float]]
@@ -103,7 +103,7 @@ def contrasts(size: int) -> Floats:
 
 @dataclass(frozen=True)
 class MultinomialResponse(Response):
-    kind, cost = "multinomial", 200.0
+    kind, cost = "multinomial", 50.0
 
     classes: list[Any]
     #: Whether each class has coefficients. Those of a reference class are 0.
@@ -118,11 +118,15 @@ class MultinomialResponse(Response):
         return "probability"
 
     def mean(self, draws: Draws, predictor: Floats) -> Floats:
-        shares = [
-            _orthants(own[:, self.free] @ predictor, own @ self.cov @ own.T)
-            for own in contrasts(len(self.classes))
-        ]
-        return np.stack(shares, axis=1) / np.sum(shares, axis=0)[:, None]
+        variance, identity = self.cov[0][0], np.eye(len(self.classes))
+        if np.array_equal(self.cov, variance * identity):
+            shares = argmax_probabilities(identity[:, self.free] / np.sqrt(variance) @ predictor)
+        else:
+            each = contrasts(len(self.classes))
+            shares = np.stack(
+                [_orthants(c[:, self.free] @ predictor, c @ self.cov @ c.T) for c in each], axis=1
+            )
+        return shares / shares.sum(1, keepdims=True)
 
     def log_likelihood(self, draws: Draws, predictor: Floats, y: Any) -> Floats:
         own = contrasts(len(self.classes))[y]
@@ -165,7 +169,7 @@ class DynamicResponse(BinaryResponse):
 
 @dataclass(frozen=True)
 class GPResponse(BinaryResponse):
-    kind, cost = "gp", 30.0
+    kind, simulated, cost, chunk = "gp", True, 30.0, 2**19
 
     cov_func: Any
     mean_func: Any
@@ -203,8 +207,8 @@ class GPResponse(BinaryResponse):
         f += unseen @ rng.standard_normal((unseen.shape[1], f.shape[1]))
         return f[which.ravel(), None]
 
-    def shifted(
-        self, draws: Draws, design: Any, positions: Any, shifts: Sequence[Shift]
+    def shifted_means(
+        self, draws: Draws, design: Any, positions: Any, offset: Floats, shifts: Sequence[Shift]
     ) -> Iterator[Floats]:
         designs = np.repeat(design[None], len(shifts), axis=0)
         for own, (columns, amounts) in zip(designs, shifts, strict=True):
@@ -214,7 +218,7 @@ class GPResponse(BinaryResponse):
         for start in range(0, len(shifts), together):
             stacked = np.concatenate(designs[start : start + together])
             f = self.predictor(draws, stacked, positions)
-            yield from f.reshape(-1, len(design), *f.shape[1:])
+            yield from self.mean(draws, f).reshape(-1, len(design), *f.shape[1:])
 
     def slope(self, predictor: Floats) -> None:
         return None

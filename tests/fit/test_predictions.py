@@ -10,6 +10,7 @@ from scipy import special, stats
 
 import pymc_pcprior as pcp
 from pymc_pcprior import probit
+from pymc_pcprior.probit.responses import MultinomialResponse
 from tests.fit.examples import DATA, KERNEL, KINDS, NEW, fitted
 from tests.helpers import assert_close, draws_of
 
@@ -30,6 +31,17 @@ def test_the_mean_of_a_probability_is_the_predictive_probability(kind):
     assert table.index.equals(NEW.index)
     assert list(table.columns.get_level_values(-1)[:4]) == ["mean", "sd", "10%", "90%"]
     assert_close(table.to_numpy()[:, ::4], fit.predict_proba(NEW).reshape(4, -1), 0.02)
+
+
+@pytest.mark.parametrize("cov", [0.5, [[1, 0.6, -0.2], [0.6, 2, 0.3], [-0.2, 0.3, 0.5]]])
+def test_class_probabilities_match_scipy(cov):
+    cov = cov * np.eye(3) if np.isscalar(cov) else np.array(cov)
+    utilities = 1.5 * np.random.default_rng(0).normal(size=(4, 3, 1))
+    ours = MultinomialResponse(list("abc"), [True] * 3, cov.tolist()).mean({}, utilities)
+    for k in range(3):
+        leads = np.eye(3)[k] - np.delete(np.eye(3), k, axis=0)
+        others = stats.multivariate_normal(cov=leads @ cov @ leads.T, seed=0)
+        assert_close(ours[:, k, 0], others.cdf(utilities[..., 0] @ leads.T), 4e-3)
 
 
 def test_intervals_of_a_probability_and_of_an_outcome():
