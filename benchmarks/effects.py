@@ -28,8 +28,9 @@ def model_of(effect, size):
     with pm.Model() as model:
         values = effect(pcp.PCSigma("sigma", threshold=1, tail_prob=0.01))
         pm.Deterministic("some", values[np.linspace(0, size - 1, 20).astype(int)])
-        rate = pm.math.exp(pm.Normal("intercept", 0, 5) + values)
-        pm.Poisson("y", rate, observed=pm.Data("counts", np.zeros(size, dtype=int)))
+        # The Poisson likelihood, without the constant that pm.Data would have recomputed each time.
+        log_rate = pm.Normal("intercept", 0, 5) + values
+        pm.Potential("y", pm.Data("counts", np.zeros(size)) * log_rate - pt.exp(log_rate))
     return model
 
 
@@ -42,7 +43,9 @@ def efficiency(compiled, counts, **options):
     return min_ess(np.dstack([posterior[name].values for name in names])) / seconds
 
 
-def compare(label, truth, ours, peers, **options):
+def compare(label, truth, ours, peers):
+    # Some peers take a thousand gradients a draw, so the large cases get one short chain.
+    options = {"chains": 4} if truth.size <= 100 else {"chains": 1, "draws": 600}
     with warnings.catch_warnings(action="ignore"):
         forms = {
             name: nutpie.compile_pymc_model(
@@ -54,7 +57,7 @@ def compare(label, truth, ours, peers, **options):
             for name, effect in {"ours": ours, **peers}.items()
         }
     for mean in MEAN_COUNTS:
-        counts = np.random.default_rng(1).poisson(mean * np.exp(truth))
+        counts = np.random.default_rng(1).poisson(mean * np.exp(truth)).astype(float)
         rates = {name: efficiency(form, counts, **options) for name, form in forms.items()}
         figures = ", ".join(f"{name} {rate:.3g}" for name, rate in rates.items())
         ratio = rates.pop("ours") / max(rates.values())
@@ -91,7 +94,7 @@ def bym2(shapes=((10, 10), (25, 40), (100, 100))):
         # At 10,000 areas one gradient through the dense basis reads 1.6 GB, so it is left out.
         peers = {"pm.ICAR": with_icar} | ({"basis": with_basis} if size <= 1000 else {})
         truth = simulate(lambda sigma, W=W: effects.bym2("b", W, sigma=sigma, phi=PHI))
-        compare(f"bym2, {size} areas", truth, ours, peers, chains=4 if size <= 100 else 1)
+        compare(f"bym2, {size} areas", truth, ours, peers)
 
 
 def random_walk(sizes=(100, 2000)):
@@ -106,7 +109,7 @@ def random_walk(sizes=(100, 2000)):
             walk = pm.GaussianRandomWalk("w", sigma=step, init_dist=pm.Normal.dist(), shape=n)
             return walk - walk.mean()
 
-        compare(f"random_walk, {n} times", simulate(ours), ours, {"plain": plain}, chains=2)
+        compare(f"random_walk, {n} times", simulate(ours), ours, {"plain": plain})
 
 
 def ar(sizes=(100, 2000)):
@@ -123,7 +126,7 @@ def ar(sizes=(100, 2000)):
             return pm.AR("u", rho[None], sigma * pt.sqrt(1 - rho**2), init_dist=start, shape=n)
 
         truth = simulate(lambda sigma, n=n: effects.ar("u", n, sigma=sigma, pacf=PACF))
-        compare(f"ar, {n} times", truth, ours, {"plain": plain}, chains=2)
+        compare(f"ar, {n} times", truth, ours, {"plain": plain})
 
 
 def calibration():
