@@ -205,6 +205,41 @@ def test_a_saved_posterior_with_a_covariance_and_auxiliary_variables(tmp_path):
     assert mean == pytest.approx(np.hypot(*draws["cov"].T[1:]).mean(), rel=0.02)
 
 
+def test_a_skew_t_has_the_skewness_of_its_own_tails():
+    with pm.Model(coords={"group": GROUPS}) as model:
+        alpha, nu = pcp.PCSkewShape("alpha", dims="group"), pcp.PCStudentDF("nu", dims="group")
+        pcp.SkewT("y", alpha=alpha[[1, 0, 0]], nu=nu[[1, 0, 0]], observed=[0.1, 0.2, -0.1])
+    rng = np.random.default_rng(1)
+    draws = {
+        "alpha": rng.uniform(1, 2, (2, 50, 2)),
+        "nu": rng.uniform([9, 2.6], [12, 5], (2, 50, 2)),
+    }
+    idata = to_arviz({"posterior": draws}, {"group": GROUPS}, {key: ["group"] for key in draws})
+    table = pcp.summary(idata, model, var_names="alpha").filter(like="skewness", axis=0)
+    expected = np.median(skew_t_moments(**draws)[2], axis=(0, 1))
+    np.testing.assert_allclose(table["median"], expected)
+    assert list(np.isinf(table["97.5%"])) == [False, True]
+
+
+@pytest.mark.parametrize(("n", "parameter"), [(2, "L_rho"), (3, "L_distance")])
+def test_effects_and_correlation_matrices_show_what_has_a_meaning(n, parameter):
+    with pm.Model() as model:
+        pcp.PCCorrCholesky("L", n=n)
+        pcp.effects.random_walk("trend", n=5, sigma=pcp.PCSigma.dist(1.0))
+    variables = model.unobserved_RVs
+    drawn = pm.draw(variables, 40, random_seed=1, mode=PYTHON)
+    draws = {v.name: x.reshape(2, 20, *x.shape[1:]) for v, x in zip(variables, drawn, strict=True)}
+    idata = to_arviz({"posterior": draws})
+    table = pcp.summary(idata, model)
+    assert not table.index.str.contains("aux").any()
+    assert not table.isna().any().any()
+    correlations = table.filter(like="corr(L)", axis=0)["median"]
+    expected = np.median(draws["L"] @ draws["L"].mT, axis=(0, 1))[np.tril_indices(n, -1)]
+    np.testing.assert_allclose(correlations, expected)
+    axes = pcp.plot_prior_posterior(idata, model, var_names=["trend", "L"])
+    assert [ax.get_xlabel() for ax in axes] == ["trend_sigma", parameter]
+
+
 def test_plot_shows_each_elements_own_prior_and_keeps_text(fitted):
     draws, model = fitted
     axes = pcp.plot_prior_posterior(as_idata(draws), model=model)

@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 from pymc.backends.arviz import find_constants, find_observations
-from pytensor.graph import ancestors
 
 from pymc_pcprior._diagnostics import pareto_k, r_hat_and_ess
 from pymc_pcprior._inputs.parameters import as_array
@@ -19,6 +18,7 @@ from pymc_pcprior.bayes_factors.reweighting import Reweighting
 from pymc_pcprior.bayes_factors.verdict import verdict
 from pymc_pcprior.priors.scale import PCPrecision, PCSigma
 from pymc_pcprior.summaries.draws import Draws, Scalar
+from pymc_pcprior.summaries.variables import priors_behind
 
 #: The error that is aimed for. A method is not followed by a costlier one once it is within this.
 _TARGET = 0.05
@@ -117,7 +117,8 @@ def bayes_factor(
     name : str
         A scalar variable with a PC prior: a shape, degrees of freedom, an overdispersion, a
         correlation, or the sd of group effects, centred or not. An element is named as in
-        :func:`summary`, such as ``"alpha[a]"``. The name of an effect stands for its sd.
+        :func:`summary`, such as ``"alpha[a]"``. The name of an effect stands for its sd, and
+        that of a :class:`PCCorrCholesky` for its distance from the identity.
     random_seed : int or Generator, optional
         Makes bridge sampling repeatable.
     **sample_kwargs
@@ -234,9 +235,9 @@ def _scalar(draws: Draws, name: str) -> Scalar:
     families = {key: prior.family for key, prior in draws.priors.items() if prior.params}
     scalars = [scalar for key in families for scalar in draws.scalars(key)]
     found = [scalar for scalar in scalars if name in (scalar.name, scalar.label)]
-    if not found and name in [variable.name for variable in draws.model.deterministics]:
-        graph = set(ancestors([draws.model[name]]))
-        found = [scalar for scalar in scalars if draws.model[scalar.name] in graph]
+    if not found:
+        behind = priors_behind(draws.model, name)
+        found = [scalar for scalar in scalars if scalar.name in behind]
         scales = PCSigma.family | PCPrecision.family
         found = [scalar for scalar in found if isinstance(families[scalar.name], scales)] or found
     if len(found) != 1:

@@ -20,6 +20,7 @@ from pymc_pcprior.summaries.variables import (
     find_covariance_priors,
     find_priors,
     posterior_of,
+    priors_behind,
     select,
 )
 
@@ -51,7 +52,8 @@ def plot_prior_posterior(
     model : pymc.Model or bambi.Model, optional
         The sampled model. It is optional inside a ``with model:`` block.
     var_names, coords : optional
-        The variables, and the labels along their dimensions, to include: at most 60 panels.
+        The variables, and the labels along their dimensions, to include: at most 60 panels. The
+        name of an effect or of a :class:`PCCorrCholesky` stands for its parameters.
     ax : Axes or array of Axes, optional
         Where to draw, with one for each panel.
 
@@ -74,7 +76,10 @@ def plot_prior_posterior(
         priors[sds := f"{factor}_stds"] = prior
         if sds not in everything and factor in everything:
             everything[sds] = _row_lengths(everything[factor], f"{sds}_dim_0")
-    posterior = select(everything, list(priors) if var_names is None else var_names, coords)
+    asked = [var_names] if isinstance(var_names, str) else var_names
+    terms = priors if asked is None else asked
+    names = [key for term in terms for key in priors_behind(model, term) or [term]]
+    posterior = select(everything, list(dict.fromkeys(names)), coords)
     if others := [name for name in posterior if name not in priors]:
         raise ValueError(f"{others[0]!r} has no PC prior; these have: {list(priors)}.")
     count = sum(int(np.prod(variable.shape[:-2])) for variable in posterior.values())

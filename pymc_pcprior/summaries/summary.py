@@ -16,7 +16,13 @@ from pymc_pcprior.priors.student_df import PCStudentDF
 from pymc_pcprior.summaries.draws import Draws
 from pymc_pcprior.summaries.heavy_tails import PILES_UP, wants_heavier_tails
 from pymc_pcprior.summaries.skewness import skewness_draws
-from pymc_pcprior.summaries.variables import element_labels, element_positions, posterior_of, select
+from pymc_pcprior.summaries.variables import (
+    element_labels,
+    element_positions,
+    is_correlation_factor,
+    posterior_of,
+    select,
+)
 
 _HUGE = 1e150
 
@@ -37,7 +43,8 @@ def summary(
     - for a shape, :math:`\delta = \alpha / \sqrt{1 + \alpha^2}`, and the skewness of the
       skew-normal, skew-t or skew-probit link whose shape it is. A skew-t's skewness counts as
       infinite where :math:`\nu \le 3`;
-    - for degrees of freedom and the negative binomial's ``alpha``, the reciprocal.
+    - for degrees of freedom and the negative binomial's ``alpha``, the reciprocal;
+    - for a :class:`PCCorrCholesky`, the correlations.
 
     Parameters
     ----------
@@ -81,6 +88,9 @@ def summary(
     tables = []
     notes: dict[str, str] = {}
     for name, variable in select(posterior, var_names, coords).items():
+        if draws is not None and is_correlation_factor(draws.model, str(name)):
+            tables += _factor_tables(str(name), posterior[name], variable, prob)
+            continue
         tables.append(table := _table(str(name), variable, prob))
         if draws is None or name not in draws.priors:
             continue
@@ -114,6 +124,19 @@ def _derived(
         if (skewness := skewness_draws(draws, name)) is not None:
             chosen = skewness[:, positions].T.reshape(variable.shape)
             yield f"skewness({name})", variable.copy(data=chosen)
+
+
+def _factor_tables(
+    name: str, whole: xr.DataArray, chosen: xr.DataArray, prob: float
+) -> list[pd.DataFrame]:
+    """The entries of a Cholesky factor that are not constant, and its correlations."""
+    positions = element_positions(whole, chosen)
+    row, column = np.divmod(positions, len(whole))
+    correlations = (whole.values[row] * whole.values[column]).sum(1).reshape(chosen.shape)
+    return [
+        _table(name, chosen, prob)[(row >= column) & (row > 0)],
+        _table(f"corr({name})", chosen.copy(data=correlations), prob)[row > column],
+    ]
 
 
 def _table(name: str, variable: xr.DataArray, prob: float) -> pd.DataFrame:

@@ -8,7 +8,7 @@ import pymc as pm
 import pytensor.tensor as pt
 import xarray as xr
 from pymc.util import is_transformed_name
-from pytensor.graph import Apply, Op, Variable
+from pytensor.graph import Apply, Op, Variable, ancestors
 
 from pymc_pcprior._distribution.family import Family
 from pymc_pcprior._distribution.frozen import FrozenDistribution
@@ -91,6 +91,22 @@ def _prior_of(rv: Variable) -> ModelPrior | None:
 def find_priors(model: pm.Model) -> dict[str, ModelPrior]:
     """The free variables that have one of this package's priors."""
     return {rv.name: prior for rv in model.free_RVs if (prior := _prior_of(rv))}
+
+
+def priors_behind(model: pm.Model, name: str) -> list[str]:
+    """The variables with PC priors that a term stands for: those that it made, or else all it uses."""
+    if name not in model.named_vars or model[name] in model.free_RVs:
+        return []
+    graph = set(ancestors([model[name]]))
+    used = [key for key in find_priors(model) if model[key] in graph]
+    own = [key for key in used if key.startswith(f"{name}_")]
+    return own or (used if model[name] in model.deterministics else [])
+
+
+def is_correlation_factor(model: pm.Model, name: str) -> bool:
+    """Whether ``PCCorrCholesky`` made this variable."""
+    made = priors_behind(model, name)
+    return made in ([f"{name}_distance"], [f"{name}_rho"]) and model[name].ndim == 2
 
 
 def find_covariance_priors(model: pm.Model) -> dict[str, ModelPrior]:
