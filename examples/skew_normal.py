@@ -1,4 +1,4 @@
-"""Are sea temperatures off Peru skewed? El Niño years give May a long warm tail.
+"""Are sea temperatures off Peru skewed, or heavy-tailed? El Niño years warm some Mays.
 
 Data: mean sea surface temperature in the Niño 1+2 region, 1950 to 2010 (NOAA, public domain).
 """
@@ -14,6 +14,9 @@ import pymc_pcprior as pcp
 
 def main() -> None:
     temperature = elnino.load_pandas().data["MAY"]
+
+    # Either departure can pass for the other, so ask about both. The answer is skewness alone.
+    print(pcp.fit_skew_t(temperature))
 
     with pm.Model() as model:
         alpha = pcp.PCSkewShape("alpha")

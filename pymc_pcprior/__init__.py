@@ -7,6 +7,7 @@ from pymc_pcprior._distribution.frozen import FrozenDistribution
 from pymc_pcprior.likelihoods.binary import Probit, Robit, SkewProbit
 from pymc_pcprior.likelihoods.edge import skew_normal_mean
 from pymc_pcprior.likelihoods.skew_normal import SkewNormal
+from pymc_pcprior.likelihoods.skew_t import SkewT
 from pymc_pcprior.priors.concentration import PCConcentration
 from pymc_pcprior.priors.correlation import PCCorrelation
 from pymc_pcprior.priors.correlation_matrix import PCCorrCholesky
@@ -32,8 +33,8 @@ if TYPE_CHECKING:
     from pymc_pcprior._fit.marginal import MarginalPosterior
     from pymc_pcprior._fit.result import Fit
     from pymc_pcprior.bayes_factors.fits import fit_skew_normal, fit_skew_t, fit_student_t
-    from pymc_pcprior.bayes_factors.result import ShapeFit, SkewTFit
-    from pymc_pcprior.bayes_factors.sampled import bayes_factor, sensitivity
+    from pymc_pcprior.bayes_factors.result import ErrorsFit, ShapeFit, SkewTFit
+    from pymc_pcprior.bayes_factors.sampled import BayesFactor, bayes_factor, sensitivity
     from pymc_pcprior.bayes_factors.simulation import plot_simulation_study, simulation_study
     from pymc_pcprior.find_map import find_MAP
     from pymc_pcprior.likelihoods.unified_skew_normal import UnifiedSkewNormal
@@ -43,7 +44,9 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 __all__ = [
+    "BayesFactor",
     "Distance",
+    "ErrorsFit",
     "Fit",
     "FrozenDistribution",
     "FrozenPCPrior",
@@ -72,6 +75,7 @@ __all__ = [
     "ShapeFit",
     "SkewNormal",
     "SkewProbit",
+    "SkewT",
     "SkewTFit",
     "UnifiedSkewNormal",
     "bayes_factor",
@@ -94,34 +98,29 @@ __all__ = [
 
 # These need Numba, SciPy and ArviZ, which take seconds to import, so they load on first use.
 _LAZY = {
-    "LoadedFit": "loading",
-    "load": "loading",
-    "compare": "_fit.loo",
-    "SkewT": "likelihoods.skew_t",
-    "bayes_factor": "bayes_factors.sampled",
-    "sensitivity": "bayes_factors.sampled",
-    "find_MAP": "find_map",
-    "UnifiedSkewNormal": "likelihoods.unified_skew_normal",
-    "fit_skew_laplace": "skew_laplace",
-    "fit_skew_normal": "bayes_factors.fits",
-    "fit_skew_t": "bayes_factors.fits",
-    "Fit": "_fit.result",
-    "MarginalPosterior": "_fit.marginal",
-    "ShapeFit": "bayes_factors.result",
-    "SkewTFit": "bayes_factors.result",
-    "fit_student_t": "bayes_factors.fits",
-    "plot_simulation_study": "bayes_factors.simulation",
-    "simulation_study": "bayes_factors.simulation",
+    "_fit.loo": ["compare"],
+    "_fit.marginal": ["MarginalPosterior"],
+    "_fit.result": ["Fit"],
+    "bayes_factors.fits": ["fit_skew_normal", "fit_skew_t", "fit_student_t"],
+    "bayes_factors.result": ["ErrorsFit", "ShapeFit", "SkewTFit"],
+    "bayes_factors.sampled": ["BayesFactor", "bayes_factor", "sensitivity"],
+    "bayes_factors.simulation": ["plot_simulation_study", "simulation_study"],
+    "find_map": ["find_MAP"],
+    "likelihoods.unified_skew_normal": ["UnifiedSkewNormal"],
+    "loading": ["LoadedFit", "load"],
+    "skew_laplace": ["fit_skew_laplace"],
 }
+_SUBMODULES = ["dims", "effects", "probit"]
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("dims", "effects", "probit"):
+    if name in _SUBMODULES:
         return importlib.import_module(f"{__name__}.{name}")
-    if name in _LAZY:
-        return getattr(importlib.import_module(f"{__name__}.{_LAZY[name]}"), name)
+    for module, names in _LAZY.items():
+        if name in names:
+            return getattr(importlib.import_module(f"{__name__}.{module}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:
-    return [*__all__, "dims", "probit"]
+    return [*__all__, *_SUBMODULES]

@@ -67,7 +67,8 @@ class Averages:
 
     def means(self, shifts: Iterable[Shift]) -> Floats:
         """The average mean after each change of the design, along a first axis."""
-        results, batch = [], []
+        results: list[Floats] = []
+        batch = []
         for shift in shifts:
             batch.append(shift)
             if sum(own.amounts.size for own in batch) > _BATCH_VALUES:
