@@ -44,7 +44,8 @@ def grid_map(areas):
 
 def families():
     names = ["JeffreysSkewShape", *(name for name in pcp.__all__ if name.startswith("PC"))]
-    return {name: {} for name in names if name != "PCPrior"} | {
+    return {name: {} for name in names if name not in ("PCPrior", "PCCorrCholesky")} | {
+        "PCVarianceSplit": {"A": np.arange(50) // 5},
         "PCSigma": {"theta": 1},
         "PCPrecision": {"theta": 1},
         "PCLengthScale": {"theta": 1, "input_dim": 2},

@@ -8,7 +8,7 @@ import pymc as pm
 from scipy import stats
 
 import pymc_pcprior as pcp
-from benchmarks.likelihoods import skew_model
+from benchmarks.likelihoods import skew_model, skew_t_model
 from benchmarks.timing import best_times, fresh_process, min_ess, report, run_nutpie, timed
 
 FIRST_CALL = """
@@ -67,6 +67,33 @@ def sampling():
             )
 
 
+def skew_t():
+    y = pcp.SkewT.frozen(alpha=2, nu=5).rvs(200, random_state=0)
+    [seconds] = best_times(lambda: pcp.fit_skew_t(y).log_bayes_factors, rounds=3)
+    report("fit_skew_t, n = 200, with all four models", seconds, "s", at_most=0.4)
+    for label, ours, chains in [("pcp.SkewT", True, 4), ("pm.StudentT", False, 2)]:
+        compiled = nutpie.compile_pymc_model(skew_t_model(y, ours))
+        for draws in (4000, 40_000)[: 1 + ours]:
+            posterior, seconds = run_nutpie(compiled, draws=draws // 4, chains=chains)
+            names = ("location", "log_scale", "alpha", "nu")
+            peer = min_ess(np.stack([posterior[name] for name in names], -1)) / seconds
+            [own] = best_times(lambda: pcp.fit_skew_t(y).sample(draws), rounds=3)  # noqa: B023
+            ratio = draws / own / peer
+            report(f"fit_skew_t, {draws} draws / nutpie, {label}", ratio, "x", at_least=10)
+
+
+def verdicts(replicates=200):
+    """How often one departure is reported as strong evidence for the other, at n = 1,000."""
+    for label, law, own, alone in [
+        ("skewness, t(4)", stats.t(4), "log_bf_skewness", "skew-normal"),
+        ("heavy tails, skew-normal(5)", stats.skewnorm(5), "log_bf_heavy_tails", "t"),
+    ]:
+        fits = map(pcp.fit_skew_t, law.rvs((replicates, 1000), random_state=0))
+        factors = [(getattr(fit, own), fit.log_bayes_factors[alone]) for fit in fits]
+        claimed, naive = 100 * np.mean(np.array(factors) > np.log(20), axis=0)
+        report(f"strong evidence for {label} (alone: {naive:.0f}%)", claimed, "%", at_most=2)
+
+
 def sizes():
     for fit, law in [(pcp.fit_skew_normal, stats.skewnorm(3)), (pcp.fit_student_t, stats.t(4))]:
         for n in (200, 10_000, 100_000):
@@ -79,5 +106,7 @@ def sizes():
 
 def main():
     sampling()
+    skew_t()
+    verdicts()
     sizes()
     one_sided()

@@ -15,7 +15,7 @@ import pymc_pcprior as pcp
 def main() -> None:
     temperature = elnino.load_pandas().data["MAY"]
 
-    # Either departure can pass for the other, so ask about both. The answer is skewness alone.
+    # Either departure can pass for the other, so ask about both. Only skewness has much support.
     print(pcp.fit_skew_t(temperature))
 
     with pm.Model() as model:

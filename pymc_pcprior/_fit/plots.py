@@ -77,7 +77,7 @@ def draw_coefficients(
     ax.set_yticks(heights, list(map(label_text, table.index[shown])), parse_math=False)
     ax.set_ylim(0.3 - len(shown), 0.7)
     note = f"; {len(shown)} of {len(slopes)}" if len(shown) < len(slopes) else ""
-    unit_label = "coefficient for two sds of a column, or for a dummy's switch"
+    unit_label = "change for two sds, or from 0 to 1"
     label_axes(ax, f"{unit_label}\n(mean and {100 * prob:g}% interval{note})", "")
     return ax
 
