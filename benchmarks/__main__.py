@@ -11,6 +11,8 @@ SUITES = [
     "effects",
     "probit",
     "extensions",
+    "analysis",
+    "default_prior",
     "features",
     "calibration",
 ]
