@@ -8,6 +8,7 @@ import pandas as pd
 from formulaic import Formula, SimpleFormula
 from formulaic.errors import FormulaicError
 from formulaic.transforms import TRANSFORMS
+from formulaic.utils.layered_mapping import LayeredMapping
 from formulaic.utils.stateful_transforms import stateful_eval
 
 from pymc_pcprior._inputs.columns import as_frame
@@ -71,7 +72,9 @@ class FormulaFrame:
         [(expression, method)] = term
         if method == "lookup":
             return columns[expression].array
-        scope = {**TRANSFORMS, **self.functions, **dict(columns.items())}
+        scope = LayeredMapping(
+            LayeredMapping(dict(columns.items()), name="data"), self.functions, TRANSFORMS
+        )
         try:
             with np.errstate(all="ignore"):
                 values = stateful_eval(expression, scope, None, {}, None, variables=set())

@@ -56,6 +56,14 @@ def test_the_callers_functions_and_a_dot():
     assert_close(probit.fit("ill ~ halved(x)", DATA, **EP).mean, dotted.mean * [1, 2], 1e-9)
 
 
+def test_names_that_are_not_identifiers():
+    table = DATA.rename(columns={"ill": "is.ill", "x": "blood pressure"})
+    for formula in ("`is.ill` ~ `blood pressure`", "Q('is.ill') ~ I(Q('blood pressure'))"):
+        fit = probit.fit(formula, table, **EP)
+        assert_close(fit.mean, probit.fit("ill ~ x", DATA, **EP).mean, 1e-9)
+        assert list(fit.marginal_effects().index) == ["blood pressure"]
+
+
 def test_two_batches_share_the_first_encoding():
     formula = "ill ~ scale(x) + group"
     first = probit.fit(formula, DATA[:40], prior_sd=50, **EP)
