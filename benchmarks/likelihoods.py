@@ -48,15 +48,17 @@ def sampling():
     report("geometric mean", stats.gmean(ratios), "x", at_least=5)
 
 
-def skew_t_model(y, ours):
+def skew_t_model(y, form):
     """The same flat priors. PyMC's t CDF has no gradient at the cap, so both keep nu under 1e6."""
     with pm.Model() as model:
         y = pm.Data("data", y)
         location, scale = pm.Flat("location"), pm.math.exp(pm.Flat("log_scale"))
         alpha = pcp.PCSkewShape("alpha")
         nu = pcp.PCStudentDF("nu", default_transform=CappedLog(2, 1e6))
-        if ours:
+        if form == "mean":
             pcp.SkewT("y", mean=location, scale=scale, alpha=alpha, nu=nu, observed=y)
+        elif form == "mu":
+            pcp.SkewT("y", mu=location, sigma=scale, alpha=alpha, nu=nu, observed=y)
         else:
             z = (y - location) / scale
             skewed = alpha * z * pm.math.sqrt((nu + 1) / (nu + z**2))
@@ -66,17 +68,21 @@ def skew_t_model(y, ours):
 
 
 def skew_t():
-    compiled = [nutpie.compile_pymc_model(skew_t_model(np.zeros(2), own)) for own in (True, False)]
+    compiled = {
+        form: nutpie.compile_pymc_model(skew_t_model(np.zeros(2), form))
+        for form in ("mean", "mu", "StudentT")
+    }
     for n, alpha, nu in [(50, 2, 5), (200, 0, 30), (200, 2, 5), (200, 8, 4), (1000, 1, 8)]:
-        y, rates = pcp.SkewT.frozen(alpha, nu).rvs(n, random_state=0), []
-        for model in compiled:
+        y, rates = pcp.SkewT.frozen(alpha, nu).rvs(n, random_state=0), {}
+        for form, model in compiled.items():
             posterior, seconds = run_nutpie(model.with_data(data=y), chains=2)
             draws = [posterior[name] for name in ("location", "log_scale", "alpha", "nu")]
-            rates.append(min_ess(np.stack(draws, axis=-1)) / seconds)
-        label = (
-            f"SkewT, n = {n}, alpha = {alpha}, nu = {nu}: min ESS/s ({rates[0]:.0f}) / StudentT's"
-        )
-        report(label, rates[0] / rates[1], "x", at_least=10)
+            rates[form] = min_ess(np.stack(draws, axis=-1)) / seconds
+        for form in ("mean", "mu"):
+            label = (
+                f"SkewT({form}=), n = {n}, alpha = {alpha}, nu = {nu}: ESS/s ({rates[form]:.0f})"
+            )
+            report(f"{label} / StudentT", rates[form] / rates["StudentT"], "x", at_least=10)
 
 
 def binary_model(n, likelihood):

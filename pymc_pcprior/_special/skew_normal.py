@@ -1,7 +1,6 @@
 """The standard skew-normal: its parameters, tails and quantiles."""
 
 from functools import cache
-from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
@@ -74,11 +73,9 @@ def _short_tail_table() -> Floats:
         tail = erfcx((1 - gap) * (h + step) / np.sqrt(2)) / 2
         return weights @ (tail * np.exp(-step * (h + step / 2))) * length / (2 * u**2)
 
-    def series(function: Any, degree: int, end: float, *args: Any) -> Floats:
-        return Chebyshev.interpolate(function, degree, [0, end], args).convert(kind=Polynomial).coef
-
     gaps = (chebpts1(14) + 1) / 2 * (1 - np.sqrt(0.5))
-    return polyfit(gaps, [series(integral, 20, 1 / SHIFT, gap) for gap in gaps], 13).astype(float)
+    series = [Chebyshev.interpolate(integral, 20, [0, 1 / SHIFT], (gap,)) for gap in gaps]
+    return polyfit(gaps, [row.convert(kind=Polynomial).coef for row in series], 13).astype(float)
 
 
 def log_tail_and_slopes(

@@ -6,6 +6,7 @@ from pytensor.tensor import TensorVariable
 
 from pymc_pcprior._pytensor.derivatives import with_derivatives
 from pymc_pcprior._pytensor.elementary import leading, magnitude
+from pymc_pcprior._pytensor.opaque import opaque
 from pymc_pcprior._special.skew_normal import delta_of
 from pymc_pcprior._special.skewed_cdf import log_tail_from_parts, skewed_quantile
 from pymc_pcprior._special.student_t import HUGE, StudentT
@@ -21,7 +22,8 @@ def mean(alpha: TensorVariable, nu: TensorVariable) -> TensorVariable:
 def log_pdf(x: TensorVariable, alpha: TensorVariable, nu: TensorVariable) -> TensorVariable:
     """The log-density."""
     t = StudentT(nu)
-    skewed = alpha * x * pt.sqrt((t.nu + 1) / (t.nu + x * x))
+    x = opaque(x)
+    skewed = opaque(alpha * pt.sqrt(t.nu + 1)) * opaque(x / pt.sqrt(t.nu + x * x))
     return np.log(2) + t.log_pdf(x) + StudentT(t.nu + 1).log_cdf(skewed)
 
 
