@@ -5,6 +5,7 @@ from inspect import signature
 import numpy as np
 import nutpie
 import pymc as pm
+from scipy import sparse, special
 
 import pymc_pcprior as pcp
 from benchmarks.timing import best_times, min_ess, report, run_nutpie, timed
@@ -87,6 +88,28 @@ def large():
         report(f"ep, {n} x {p}", seconds, "s")
 
 
+def grouped():
+    """The time must not grow with the trials."""
+    X, _ = generate(1000, 20)
+    for trials in (100, 10**8):
+        y = np.random.default_rng(0).binomial(trials, special.ndtr(X[:, :5].sum(1) - 1))
+
+        def call(y=y, trials=trials):
+            return probit.fit(X, y, trials=trials, random_seed=1, progressbar=False).sd
+
+        report(f"auto, 1000 x 20, {trials:,} trials each", best_times(call, rounds=3)[0], "s")
+
+
+def sparse_designs():
+    """Under the default prior. Dense, each would take 8 GB."""
+    rng = np.random.default_rng(0)
+    for n, p, each in [(1_000_000, 1000, 5), (1000, 1_000_000, 100)]:
+        X = sparse.random_array((n, p), density=each / p, rng=rng, format="csr")
+        y = X @ rng.normal(0, 0.5, p) + rng.normal(size=n) > 0
+        _, seconds = timed(lambda X=X, y=y: probit.fit(X, y, method="ep", progressbar=False).sd)
+        report(f"ep, sparse {n} x {p}", seconds, "s")
+
+
 def evidence():
     """A hard case: many columns, and classes that are nearly separated."""
     X, y = generate(2000, 500)
@@ -99,4 +122,6 @@ def main():
     methods()
     evidence()
     large()
+    grouped()
+    sparse_designs()
     auto()
