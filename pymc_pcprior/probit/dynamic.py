@@ -10,7 +10,6 @@ import numpy as np
 
 from pymc_pcprior._fit.data import Data, read_data
 from pymc_pcprior._fit.labels import plain_label
-from pymc_pcprior._inputs.columns import as_frame
 from pymc_pcprior._inputs.design import dense
 from pymc_pcprior._inputs.limits import check_count, check_memory
 from pymc_pcprior._inputs.parameters import by_label, covariance, shaped, square
@@ -171,9 +170,7 @@ def fit_dynamic(
     settings = make_settings(method, random_seed, **options)
     data = read_data(F, y, None, missing, names=("F", "y"), series=True)
     design = dense(data.design)
-    if (given := as_frame(data.y, "y")).shape[1] != 1:
-        raise ValueError(f"y must be a single column, but has shape {given.shape}.")
-    outcomes, classes = binary_with_gaps(given.iloc[:, 0], "y")
+    outcomes, classes = binary_with_gaps(data.y, "y")
     p, names = design.shape[1], data.columns.names
     check_memory(8 * design.size * p, "fit", "Use fewer states.")
     model = StateSpaceModel(

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from pymc_pcprior._fit.data import Data
-from pymc_pcprior._inputs.columns import Classes, binary_column, real_column
+from pymc_pcprior._inputs.columns import Classes, as_frame, binary_column, real_column
 from pymc_pcprior._inputs.factors import is_missing
 from pymc_pcprior._typing import Floats
 
@@ -59,9 +59,12 @@ def note_on_gaps(codes: Any, name: str) -> str:
     return f"; {count} missing outcome{'s' if count > 1 else ''} integrated out" if count else ""
 
 
-def binary_with_gaps(column: pd.Series, name: str, known: list[Any] | None = None) -> Classes:
+def binary_with_gaps(values: Any, name: str, known: list[Any] | None = None) -> Classes:
     """Code an outcome as 0 and 1, and as -1 where it is missing."""
-    seen, codes = ~is_missing(column), np.full(len(column), -1)
+    frame = as_frame(values, name)
+    if frame.shape[1] != 1 or (seen := ~is_missing(column := frame.iloc[:, 0])).all():
+        return binary_column(values, name, any_labels=True, known=known)
+    codes = np.full(len(column), -1)
     if not seen.any():
         return Classes(codes, known or [0, 1])
     codes[seen], classes = binary_column(

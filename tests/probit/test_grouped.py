@@ -133,8 +133,8 @@ def test_an_earlier_result_as_prior(trials):
     y = np.round(trials * SHARES["regular"])
     options = {"trials": trials, "random_seed": 1, "draws": 10_000}
     whole = probit.fit(DOSES, y, prior_sd=2, **options)
-    first = probit.fit(DOSES[:3], y[:3], prior_sd=2, **options)
-    second = probit.fit(DOSES[3:], y[3:], prior=first, **options)
+    first = probit.fit(DOSES[::2], y[::2], prior_sd=2, **options)
+    second = probit.fit(DOSES[1::2], y[1::2], prior=first, **options)
     np.testing.assert_allclose((second.mean - whole.mean) / whole.sd, 0, atol=0.12)
     assert first.log_evidence + second.log_evidence == pytest.approx(whole.log_evidence, abs=0.02)
 
