@@ -58,7 +58,7 @@ class Posterior(Fit):
         For a binary outcome, the label that counts as 0, then the one that counts as 1.
     """
 
-    #: The name of the reported array.
+    # The name of the reported array.
     variable = "beta"
 
     def __init__(

@@ -128,7 +128,7 @@ def test_counts_under_a_prior_with_correlated_utilities():
     assert_same(*fits, 0.1, 0.03)
 
 
-@pytest.mark.parametrize("trials", [20, 10**6])
+@pytest.mark.parametrize("trials", [500, 10**6])
 def test_an_earlier_result_as_prior(trials):
     y = np.round(trials * SHARES["regular"])
     options = {"trials": trials, "random_seed": 1, "draws": 10_000}

@@ -99,6 +99,15 @@ def test_batches_agree(shape):
     )
 
 
+@pytest.mark.parametrize("prior_sd", [None, 5])
+def test_a_cubic_in_the_year_beside_dummies_for_the_constant(prior_sd):
+    rows = np.arange(300)
+    X = np.column_stack([np.eye(4)[rows % 4], (2000.0 + rows % 17)[:, None] ** [1, 2, 3]])
+    y = np.random.default_rng(1).random(300) < 0.5
+    options = {"prior_sd": prior_sd, "method": "ep", "intercept": False, "tolerance": 1e-5}
+    assert_same(lambda X: probit.fit(X, y, **options), sparse.csr_array(X), 1e-3)
+
+
 def test_balanced_factors_have_one_default_prior():
     levels = np.indices((11, 11)).reshape(2, -1)
     X = sparse.csr_array(np.hstack([np.eye(11)[own][:, 1:] for own in levels]))

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import sparse
+from scipy import linalg, sparse
 
 from pymc_pcprior._numba.sparse import CSR, cross_product, row_forms
 from pymc_pcprior._typing import Floats
@@ -79,7 +79,8 @@ def well_conditioned(matrix: Any) -> Product:
     """A sparse matrix as a product, whose left factor keeps its digits in a Gram matrix.
 
     Nearly collinear columns, such as a constant, a year and its square, have their zeros in the
-    same rows. So each such set can be made orthonormal with no new entries.
+    same rows. So each such set can be made orthonormal with no new entries. Full columns can also
+    be made orthogonal to the others, which matters where dummies add up to the constant.
     """
     left = sparse.csc_array(matrix, copy=True)
     left.eliminate_zeros()
@@ -98,4 +99,19 @@ def well_conditioned(matrix: Any) -> Product:
             if (left.indices[entries] == left.indices[entries[:, :1]]).all():
                 left.data[entries], triangle = np.linalg.qr(left.data[entries])
                 right[np.ix_(group, group)] = triangle * scales[group]
+    if (full := lengths == n).any() and not full.all():
+        entries, others = left.indptr[:-1][full] + np.arange(n)[:, None], left[:, ~full].tocsr()
+        factor = _ridge_factor(others)
+        for _ in range(2):  # As in Gram-Schmidt, a second pass removes what the first left.
+            slopes = linalg.cho_solve(factor, others.T @ left.data[entries])
+            left.data[entries], triangle = np.linalg.qr(left.data[entries] - others @ slopes)
+            right[~full] += slopes @ right[full]
+            right[full] = triangle @ right[full]
     return Product(left.tocsr(), sparse.csr_array(right))
+
+
+def _ridge_factor(columns: Any) -> Any:
+    """Nearly the Cholesky factor of the Gram matrix of columns that may be dependent or zero."""
+    gram = sparse_gram(columns, np.ones(columns.shape[0]), columns)
+    gram.flat[:: len(gram) + 1] += 1e-9 * (gram.diagonal() + 1)
+    return linalg.cho_factor(gram, overwrite_a=True)
