@@ -1,5 +1,7 @@
 """Sphinx configuration. Building the site runs every snippet."""
 
+import re
+
 project = "pymc-pcprior"
 copyright = "2027, the pymc-pcprior developers"
 extensions = [
@@ -21,8 +23,21 @@ nb_output_stderr = "remove"
 autodoc_typehints = "none"
 autodoc_member_order = "bysource"
 napoleon_use_ivar = True
+napoleon_use_param = False  # Types are prose, and their words must not become links.
 plot_formats = [("png", 90)]
 plot_html_show_formats = False
 plot_html_show_source_link = False
 plot_rcparams = {"figure.figsize": (5.5, 3.2), "figure.constrained_layout.use": True}
 plot_apply_rcparams = True
+
+
+def label_references(app, what, name, obj, options, lines):
+    """Each docstring counts its references from 1, but on one page their labels must differ."""
+    lines[:] = [
+        re.sub(r"(?<!\S)\[(\d+)\](?=_)|(?<=\.\. )\[(\d+)\]", rf"[#{name}-\1\2]", line)
+        for line in lines
+    ]
+
+
+def setup(app):
+    app.connect("autodoc-process-docstring", label_references)
