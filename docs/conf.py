@@ -31,13 +31,12 @@ plot_rcparams = {"figure.figsize": (5.5, 3.2), "figure.constrained_layout.use": 
 plot_apply_rcparams = True
 
 
-def label_references(app, what, name, obj, options, lines):
-    """Each docstring counts its references from 1, but on one page their labels must differ."""
-    lines[:] = [
-        re.sub(r"(?<!\S)\[(\d+)\](?=_)|(?<=\.\. )\[(\d+)\]", rf"[#{name}-\1\2]", line)
-        for line in lines
-    ]
+def number_references(app, what, name, obj, options, lines):
+    """Turn a docstring's footnotes into a numbered list, since MyST's eval-rst cannot resolve them."""
+    for k, line in enumerate(lines):
+        line = re.sub(r"\.\. \[(\d)\] ", r"\1. ", line)
+        lines[k] = re.sub(r"(\[\d\])_", r"\1", line)
 
 
 def setup(app):
-    app.connect("autodoc-process-docstring", label_references)
+    app.connect("autodoc-process-docstring", number_references)
