@@ -1,7 +1,7 @@
 """Graphs as people hold them: matrices, neighbour lists, edge lists and other libraries' objects."""
 
 import reprlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Set
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
@@ -53,7 +53,9 @@ def _read(graph: Any, areas: list[Any] | None, name: str) -> Graph:
         if weights is not None:
             rows = {area: dict(zip(row, weights[area], strict=True)) for area, row in rows.items()}
         return _from_neighbours(rows, list(getattr(graph, "id_order", rows)), name)
-    if isinstance(graph, Mapping | pd.Series):
+    if isinstance(graph, Mapping | pd.Series) and not isinstance(
+        graph, Set
+    ):  # Not NetworkX's edges.
         return _from_neighbours(graph, _numeric_order(graph.keys()), name)
     if isinstance(graph, str) or not isinstance(graph, Iterable):
         raise TypeError(
