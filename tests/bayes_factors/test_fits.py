@@ -46,7 +46,7 @@ def test_evidence_and_draws_match_a_grid(case, given):
     marginal = weights.sum((1, 2))
     np.testing.assert_allclose(fit.shape.cdf(shapes), marginal.cumsum() - marginal / 2, atol=2e-3)
 
-    idata = fit.sample(20_000, random_seed=1)
+    idata = fit.sample(40_000, random_seed=1)
     assert_follows(draws_of(idata, prior.family.parameter), fit.shape.cdf, 0.012)
     assert set(idata.posterior) - {"mean", "sd", "skewness"} == {prior.family.parameter} | {
         "mu",
@@ -73,7 +73,7 @@ def test_regression_matches_a_grid(case):
     )
     fit = function(y, pd.DataFrame({"x": 100 * x}))
     assert fit.log_bf01 == pytest.approx(log_bf01, abs=3e-3)
-    beta = fit.sample(20_000, random_seed=1).posterior["beta"].mean(("chain", "draw"))
+    beta = fit.sample(40_000, random_seed=1).posterior["beta"].mean(("chain", "draw"))
     assert beta.sel(coefficient="intercept") == pytest.approx(weights.sum((0, 2)) @ a, abs=0.015)
     assert 100 * beta.sel(coefficient="x") == pytest.approx(weights.sum((0, 2)) @ b, abs=0.01)
 
@@ -148,7 +148,7 @@ def test_both_modes_of_a_robust_regression_count():
     fit = pcp.fit_student_t(y, x, prior)
     assert fit.log_bf01 == pytest.approx(log_bf01, abs=3e-3)
     assert (
-        fit.sample(10_000, random_seed=1).posterior["beta"][..., 1] > 0.3
+        fit.sample(20_000, random_seed=1).posterior["beta"][..., 1] > 0.3
     ).mean() == pytest.approx(rising, abs=0.015)
 
 
