@@ -52,7 +52,7 @@ def log_tail_and_slopes(
     x: TensorVariable, alpha: TensorVariable, nu: TensorVariable, *, upper: bool | TensorVariable
 ) -> tuple[TensorVariable, ...]:
     """The log-probability below ``x``, or above it, and its derivative in each argument."""
-    t, a = StudentT(nu), magnitude(alpha)
+    t, a = StudentT(nu), pt.minimum(magnitude(alpha), HUGE)
     nu, stretch = t.nu, pt.sqrt(1 + a * a)
     h = pt.minimum(magnitude(x) + np.float64(1e-100), HUGE)  # A root below has no slope at 0.
     q = h / pt.sqrt(nu + h * h)

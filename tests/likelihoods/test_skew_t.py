@@ -62,6 +62,7 @@ def test_known_densities_and_limits():
     logpdf = pcp.SkewT.frozen([2, 5, 50], [4, 4, 1000]).logpdf([1, -3, -10])
     assert_close(logpdf, [-0.897855544805, -12.2560082911, -2770.28597495], 1e-11)
     x = np.array([-6, -0.5, 0, 3])
+    assert_close(pcp.SkewT.frozen(1e200, 4).cdf(x), np.maximum(2 * stats.t(4).cdf(x) - 1, 0), 1e-9)
     for ours, theirs in [
         (pcp.SkewT.frozen(0, 1.9, 1, 2), stats.t(1.9, 1, 2)),
         (pcp.SkewT.frozen(1.5, 1e40, 1, 2), stats.skewnorm(1.5, 1, 2)),
