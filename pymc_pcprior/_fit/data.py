@@ -23,6 +23,7 @@ from pymc_pcprior._inputs.factors import incomplete_rows, is_factor
 from pymc_pcprior._typing import Floats
 
 Coords = Mapping[str, Sequence[Any]]
+DATED = pd.DatetimeIndex | pd.PeriodIndex
 
 
 class Encoding(Protocol):
@@ -161,6 +162,8 @@ def read_data(
             check_same_rows(table, extras[name], (label, name))
     known: Any = slice(None)
     rows, dropped = _row_labels(X, y, length), 0
+    if series and isinstance(rows, DATED) and not rows.is_monotonic_increasing:
+        raise ValueError("The dates of a series must increase. Sort the rows, with sort_index().")
     if missing == "drop" and series:
         # Closing the gap would move the later times, so the row stays and loses its outcome.
         if (absent := incomplete_rows(X)).any():
@@ -203,6 +206,8 @@ def _encode(
         if not (factors := [j for j in np.flatnonzero(text) if is_factor(X.iloc[:, j])]):
             return design_matrix(X, intercept, name)
         (X, terms), functions = _terms_of_frame(X.rename(columns=str), factors, intercept, name), {}
+        if not constant and CONSTANT_TERM not in terms:  # Factors are coded as in a formula.
+            terms = [CONSTANT_TERM, *terms]
     from pymc_pcprior._inputs.formula import FormulaColumns
 
     columns = FormulaColumns.fitted(terms, X, functions, constant)

@@ -109,7 +109,9 @@ def compare(fits: Mapping[str, Any], **options: Any) -> Any:
         raise TypeError("compare takes a dict of two or more fits, such as {'a': fit, 'b': other}.")
     (first, reference), *others = ((name, _observations(fit._data)) for name, fit in fits.items())
     for name, own in others:
-        if not all(map(np.array_equal, own[1:], reference[1:])):
+        rows, first_rows = fits[name]._data.rows, fits[first]._data.rows
+        reordered = not rows.equals(first_rows) and set(rows) == set(first_rows)
+        if reordered or not all(map(np.array_equal, own[1:], reference[1:])):
             raise ValueError(
                 f"{first!r} and {name!r} were not fitted to the same outcomes, so their predictive "
                 "densities cannot be compared. Use the same rows, in the same order and units."

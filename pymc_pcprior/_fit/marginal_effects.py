@@ -21,8 +21,8 @@ _WORK, _FEWEST_DRAWS = 5e7, 500
 _MAX_GROUPS = 200
 #: Changes of the design share a pass over the rows, until they hold this many values.
 _BATCH_VALUES = 2**24
-#: The steps of the two difference quotients, in standard deviations of the variable: from it to
-#: the design, which rounds little, and from the design to the mean, which may be simulated.
+#: The relative steps of the two difference quotients: from a variable to the design, which rounds
+#: little, and from the design to the mean, which may be simulated.
 _DESIGN_STEP, _MEAN_STEP = 1e-6, 1e-3
 
 
@@ -91,38 +91,55 @@ class Averages:
             totals = totals + np.array(sums)
         return totals
 
-    def _derivative(self, variable: str) -> tuple[Shift, float]:
-        """The design's derivative in a variable, and the variable's standard deviation."""
+    def _derivative(self, variable: str) -> Shift:
+        """The design's derivative in a variable: 0 at a step, and NaN where it is infinite."""
         observed = self._data.values_of(variable)
-        reach = np.ptp(observed) or abs(observed[0]) or 1.0
-        sd = reach * ((observed - observed[0]) / reach).std() or reach
         x = self._at.get(variable, observed)
-        step = max(_DESIGN_STEP * sd, 1e-12 * np.abs(x).max())
+        reach = np.ptp(observed) or abs(observed[0]) or 1.0
+        # A log changes on the scale of the value itself.
+        step = np.maximum(_DESIGN_STEP * np.abs(x).clip(1e-5 * reach, reach), 1e-12 * np.abs(x))
         # Splines and logs may end at the data's range.
         low, high = min(observed.min(), x.min()), max(observed.max(), x.max())
         low, high = (low, high) if low < high else (-np.inf, np.inf)
-        sides = []
-        for moved in (np.maximum(x - step, low), np.minimum(x + step, high)):
+
+        def quotient(steps: Floats) -> Shift:
+            moved = (x + steps).clip(low, high)
             columns, amounts = self.shift_to(variable, moved)
-            sides.append(amounts / np.where(moved == x, np.nan, moved - x)[:, None])
+            return Shift(columns, amounts / np.where(moved == x, np.nan, moved - x)[:, None])
+
+        (columns, left), (_, right) = quotient(-step), quotient(step)
         # The smaller side leaves out the jump of a term such as I(x > 50).
-        left, right = sides
-        smaller = np.where(np.isnan(right) | (np.abs(left) < np.abs(right)), left, right)
-        return Shift(columns, smaller), sd
+        slopes = np.where(np.isnan(right) | (np.abs(left) < np.abs(right)), left, right)
+        # An end has one side. Over 4 times the step, a jump's quotient falls by 4 and a root's by 2.
+        at_end = np.isnan(left + right) & (np.abs(slopes) * reach > 10 * self._ranges(columns))
+        if at_end.any():
+            wider = np.abs(quotient(4 * np.where(x == low, step, -step)).amounts)
+            jump, root = (at_end & (np.abs(slopes) > fall * wider) for fall in (3.9, 1.2))
+            slopes = np.where(jump, 0.0, np.where(root, np.nan, slopes))
+        return Shift(columns, slopes)
+
+    def _ranges(self, columns: list[int]) -> Floats:
+        return np.ptp(dense(self._data.design[:, columns]), axis=0)
 
     def slopes(self, variables: Sequence[str]) -> list[Floats]:
-        """The average derivative in each variable; NaN for one that enters only through steps."""
+        """The average derivative in each variable; NaN if there is none, or only that of steps."""
         derivatives = [self._derivative(variable) for variable in variables]
+        defined = [
+            np.isfinite(amounts).all() and bool(self._at or amounts.any())
+            for _, amounts in derivatives
+        ]
+        derivatives = [Shift(columns, np.nan_to_num(amounts)) for columns, amounts in derivatives]
         if derivatives and self._response.slope(np.zeros((1, 1, 1))) is not None:
-            slopes = self._chain_rule([shift for shift, _ in derivatives])
+            slopes = self._chain_rule(derivatives)
         else:
             slopes = []
-            for (columns, amounts), sd in derivatives:
-                step = _MEAN_STEP * sd
+            for columns, amounts in derivatives:
+                ranges = self._ranges(columns)
+                speed = (np.abs(amounts) / np.where(ranges > 0, ranges, np.inf)).max()
+                step = _MEAN_STEP / (speed or 1.0)
                 below, above = self.means([Shift(columns, h * amounts) for h in (-step, step)])
                 slopes.append((above - below) / (2 * step))
-        steps_only = [not (self._at or shift.amounts.any()) for shift, _ in derivatives]
-        return [np.nan * own if only else own for own, only in zip(slopes, steps_only, strict=True)]
+        return [own if ok else np.nan * own for own, ok in zip(slopes, defined, strict=True)]
 
     def _chain_rule(self, derivatives: Sequence[Shift]) -> list[Floats]:
         """All the slopes from one pass over the rows."""
@@ -148,15 +165,8 @@ def _groups(data: Data, by: Any) -> tuple[pd.Index | None, Any]:
     """The groups' labels, and each row's group."""
     if by is None:
         return None, np.zeros(data.positions.size, int)
-    names = [by] if isinstance(by, str) else by
-    if isinstance(names, list | tuple) and len(names) < len(data.y):
-        keys = {name: data.values_of(name, categories=True) for name in names}
-    else:
-        if isinstance(by, pd.Series) and data.dropped and by.index.is_unique:
-            by = by.reindex(data.rows)
-        check_same_rows(pd.Series(0, data.rows), by, ("the fit", "by"))
-        column = as_column(by, "by")
-        keys = {getattr(by, "name", None) or "group": column.array[data.known]}
+    several = isinstance(by, list | tuple) and len(by) < len(data.y)
+    keys = dict(_grouping(data, one) for one in (by if several else [by]))
     grouped = pd.DataFrame(keys).groupby(list(keys), observed=True)
     if grouped.ngroups > _MAX_GROUPS:
         raise ValueError(
@@ -164,6 +174,18 @@ def _groups(data: Data, by: Any) -> tuple[pd.Index | None, Any]:
             "a few values, use at."
         )
     return grouped.size().index, grouped.ngroup().to_numpy()
+
+
+def _grouping(data: Data, by: Any) -> tuple[Any, Any]:
+    """A name and a label for each known row, from a variable's name or from the labels themselves."""
+    if isinstance(by, str):
+        if by not in data.columns.variables:
+            raise ValueError(f"{by!r} is not in the model. To group by it, pass by=data[{by!r}].")
+        return by, data.values_of(by, categories=True)
+    if isinstance(by, pd.Series) and data.dropped and by.index.is_unique:
+        by = by.reindex(data.rows)
+    check_same_rows(pd.Series(0, data.rows), by, ("the fit", "by"))
+    return getattr(by, "name", None) or "group", as_column(by, "by").array[data.known]
 
 
 def levels_of(data: Data, variable: str) -> list[Any] | None:

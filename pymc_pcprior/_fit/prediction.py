@@ -28,7 +28,7 @@ def predict(predictive: Predictive, new: Any, prob: float, kind: str, offset: An
         labelled = isinstance(new, pd.DataFrame | pd.Series) and len(new) == count
         index = new.index if labelled else pd.RangeIndex(count)
         predictive = predictive.prepared(new_rows=count)
-        positions = len(data.y) + np.arange(count)
+        positions = response.positions_of(data, index)
         predictors = predictive.predictors(
             design, positions, offset_of_new_rows(data, new, offset, index)
         )

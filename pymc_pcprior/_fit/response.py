@@ -63,6 +63,10 @@ class Response:
         """The draws, with whatever else predictions for this many new rows need."""
         return draws
 
+    def positions_of(self, data: Data, new: pd.Index) -> Any:
+        """Where new rows with these labels stand. By default they follow the fitted ones."""
+        return len(data.y) + np.arange(len(new))
+
     def predictor(
         self, draws: Draws, design: Any, positions: Any, columns: Any = slice(None)
     ) -> Floats:

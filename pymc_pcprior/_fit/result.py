@@ -307,7 +307,8 @@ class Fit:
         .. math:: \frac{1}{n} \sum_i \frac{\partial E[y \mid x_i]}{\partial x_{ij}}
 
         A factor gives each level's average contrast with its first, and a variable of 0s and 1s the
-        change from 0 to 1. A variable that enters only through steps has no derivative, and gives NaN.
+        change from 0 to 1. A variable gives NaN if it enters only through steps, or its derivative
+        is infinite in some row.
 
         Parameters
         ----------

@@ -1,5 +1,6 @@
 """Single columns: numbers, binary outcomes and class labels."""
 
+import unicodedata
 from typing import Any, NamedTuple
 
 import narwhals as nw
@@ -109,7 +110,7 @@ class Classes(NamedTuple):
 
 
 def _spelling(label: Any) -> str:
-    return str(label).strip().casefold().removesuffix(".0")
+    return unicodedata.normalize("NFC", str(label)).strip().casefold().removesuffix(".0")
 
 
 def class_column(

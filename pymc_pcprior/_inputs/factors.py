@@ -1,6 +1,7 @@
 """Columns of text, as factors."""
 
 import re
+import unicodedata
 from typing import Any
 
 import numpy as np
@@ -45,6 +46,11 @@ def _plain(level: Any) -> Any:
     return level if isinstance(level, str | int | float) else str(level)
 
 
+def _folded(level: Any) -> str:
+    """Without case or spaces, and with one code for each accented letter."""
+    return "".join(unicodedata.normalize("NFC", str(level)).split()).casefold()
+
+
 def factor_levels(column: pd.Series, name: str, *, declared: bool = False) -> list[Any]:
     """The levels that occur, in category or sorted order. A ``declared`` factor may look like numbers."""
     declared |= isinstance(column.dtype, pd.CategoricalDtype)
@@ -71,10 +77,11 @@ def factor_levels(column: pd.Series, name: str, *, declared: bool = False) -> li
         )
     first: dict[str, int] = {}
     for k, level in enumerate(levels):
-        if (other := first.setdefault("".join(str(level).split()).casefold(), k)) != k:
+        if (other := first.setdefault(_folded(level), k)) != k:
             rarer = min(other, k, key=lambda code: np.sum(codes == code))
             raise ValueError(
-                f"The levels {levels[other]!r} and {level!r} of {name} differ only in case or spaces "
+                f"The levels {levels[other]!r} and {level!r} of {name} differ only in case or spaces, "
+                f"or in how accents are coded "
                 f"(see row {column.index[codes == rarer].tolist()[0]!r}). Give them one spelling, or "
                 "different names."
             )

@@ -25,6 +25,11 @@ from pymc_pcprior._inputs.terms import (
 )
 from pymc_pcprior._typing import Floats
 
+_BEYOND_KNOTS = (
+    " A B-spline ends at the range of the fitted rows. To go beyond it, refit with "
+    "bs(..., extrapolation='extend'), or with cr(...), which continues as a line."
+)
+
 
 class FormulaColumns:
     """The encoding of a fitted design, with its levels, knots and centres, which new rows reuse."""
@@ -82,7 +87,9 @@ class FormulaColumns:
                     frame, context=self.functions, output="numpy", na_action="ignore"
                 )
             except (FormulaicError, DataMismatchWarning) as error:
-                raise ValueError(f"The formula cannot be applied to these rows. {error}") from None
+                advice = _BEYOND_KNOTS if "extrapolation" in str(error) else ""
+                message = f"The formula cannot be applied to these rows. {error}{advice}"
+                raise ValueError(message) from None
 
     def _checked(self, design: Floats, rows: pd.Index) -> Floats:
         for j in np.flatnonzero(~np.isfinite(design).all(0))[:1]:
@@ -92,10 +99,20 @@ class FormulaColumns:
     @cached_property
     def _row_dependent(self) -> list[str]:
         """The columns, such as ``I(x - x.mean())``, whose value changes with the other rows."""
-        rows = np.unique(np.linspace(len(self._frame) // 3, len(self._frame) - 1, 7).astype(int))
-        alone = np.asarray(self._materialised(self._spec, self._frame.iloc[rows]), float)
-        gaps = np.abs(alone[:, self._skipped :] - self.design[rows]).max(0)
-        return np.compress(~(gaps <= 1e-9 * np.abs(self.design).max(0)), self.names).tolist()
+        computed = [term for term in self.terms if any(how == "python" for _, how in term)]
+        # A row that is alone is its own mean, median and extreme, which an extreme row is not.
+        rows = set()
+        for name in variables_in(computed, self.variables):
+            values = self._frame[name].cat.codes if name in self.levels else self._frame[name]
+            rows |= {values.to_numpy().argmin(), values.to_numpy().argmax()}
+        changes, sizes = np.zeros(len(self.names), bool), np.abs(self.design).max(0)
+        for row in rows:
+            try:
+                alone = np.asarray(self._materialised(self._spec, self._frame.iloc[[row]]), float)
+            except ValueError:
+                return ["A term of the formula"]
+            changes |= ~(np.abs(alone[0, self._skipped :] - self.design[row]) <= 1e-9 * sizes)
+        return np.compress(changes, self.names).tolist()
 
     def _refuse_row_dependence(self) -> None:
         if self._row_dependent:

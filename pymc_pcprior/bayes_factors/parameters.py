@@ -44,6 +44,10 @@ class Parameters:
             add("beta", Variable({"coefficient": names}, rows))
         if regression.free_scale:
             add("sigma", Variable(rows=["scale"]))
+        for name, variable in self.variables.items():  # A predictor may be called "sd" too.
+            label = variable.rows[0] if variable.rows else name
+            if regression.has_predictors and not variable.coords and label in names:
+                add(name, variable._replace(rows=[f"{label} of the errors"]))
 
     def named(self, shapes: Floats, beta: Floats, sigma: Floats) -> dict[str, Floats]:
         """The draws of each variable."""

@@ -182,7 +182,8 @@ def fit_gp(
         raise TypeError(f"cov_func must be like pm.gp.cov.Matern52(1, ls=2), got {cov_func!r}.")
     if getattr(cov_func, "input_dim", points.shape[1]) != points.shape[1]:
         raise ValueError(
-            f"cov_func has input_dim = {cov_func.input_dim}, but X has {points.shape[1]} columns."
+            f"cov_func has input_dim = {cov_func.input_dim}, but X makes {points.shape[1]} columns: "
+            f"{data.columns.names[:10]}."
         )
     check_memory(8 * len(points) ** 2, "kernel matrices", "Use fewer rows.")
     with time_limit(settings.max_seconds):

@@ -10,7 +10,7 @@ import pandas as pd
 from scipy import linalg
 from scipy.stats import qmc
 
-from pymc_pcprior._fit.data import Data
+from pymc_pcprior._fit.data import DATED, Data
 from pymc_pcprior._fit.response import Draws, Predictive, Response, Shift
 from pymc_pcprior._latent_gaussian.models.coefficients import pivoted_root
 from pymc_pcprior._latent_gaussian.models.state_space import square_root
@@ -138,12 +138,24 @@ class MultinomialResponse(Response):
 
 @dataclass(frozen=True)
 class DynamicResponse(BinaryResponse):
-    """New rows are the times after the last."""
+    """New rows are the times after the last, unless they have the dates of fitted ones."""
 
     kind = "dynamic"
 
     G: list[list[float]]
     W: list[list[float]]
+
+    def positions_of(self, data: Data, new: pd.Index) -> Any:
+        following, dates = super().positions_of(data, new), data.rows
+        if not (isinstance(new, DATED) and isinstance(dates, type(new))):
+            return following
+        if new[0] > dates[-1] and new.is_monotonic_increasing:
+            return following
+        if dates.is_unique and new.isin(dates).all():
+            return dates.get_indexer(new)
+        raise ValueError(
+            f"New dates must all be fitted ones, or else increase from after the last, {dates[-1]}."
+        )
 
     def prepared(self, data: Data, draws: Draws, new_rows: int) -> Draws:
         states, rng = [draws["theta"][:, -1]], np.random.default_rng(0)

@@ -29,7 +29,7 @@ def table(n=60, seed=0):
     return pd.DataFrame(columns, pd.date_range("2020-01-01", periods=n, name="day"))
 
 
-DATA, NEW = table(), table(4, seed=1).assign(x=[-1.0, 0, 0.5, 1])
+DATA, NEW = table(), table(4, seed=1).assign(x=[-1.0, 0, 0.5, 1]).shift(60, freq="D")
 KERNEL = 2.0 * pm.gp.cov.Matern52(1, ls=1.5) + pm.gp.cov.Constant(0.5)
 KINDS = {
     "skew_normal": lambda: pcp.fit_skew_normal("size ~ x + group", DATA),

@@ -74,8 +74,12 @@ def test_two_batches_share_the_first_encoding():
         probit.fit("ill ~ x", DATA, prior=first)
 
 
-def test_a_transform_that_looks_at_other_rows_cannot_predict():
-    fit = probit.fit("ill ~ I(x - x.mean())", DATA, **EP)
+@pytest.mark.parametrize(
+    "term",
+    ["I(x - x.mean())", "I(x > x.median())", "I(dose / dose.max())", "pd.qcut(x, 3)", "x.rank()"],
+)
+def test_a_transform_that_looks_at_other_rows_cannot_predict(term):
+    fit = probit.fit(f"ill ~ {term}", DATA, **EP)
     for call in (lambda: fit.predict(NEW), fit.marginal_effects):
         with pytest.raises(ValueError, match="depends on the other rows"):
             call()
@@ -112,14 +116,15 @@ def edited(column, value, **options):
         (edited("x", "#DIV/0!").astype({"x": "category"}), "'#DIV/0!' in row 17"),
         (FRAME.assign(x=["n.d."] * 35 + list(FRAME["x"][35:])), "'n.d.' in row 0"),
         (edited("ill", "no", sep=";", decimal=","), "looks like numbers.* decimal"),
-        (edited("group", "A"), r"'A' and 'a' .* only in case or spaces \(see row 17\)"),
+        (edited("group", "A"), r"'A' and 'a' .* only in case or spaces.* \(see row 17\)"),
         (edited("group", "a "), "only in case or spaces"),
+        (FRAME.assign(group=["\u00e9", "e\u0301", "o"] * 20), "how accents are coded"),
         (edited("group", " "), "'group' is missing in row 17"),
         (edited("x", None), """'x'.* is missing in row 17.*missing="drop\""""),
         (edited("ill", None), "y is missing in row 17"),
         (FRAME.assign(group=DATA.index.astype(str)), "an identifier or a date"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_bad_columns_are_named(table, message):
     for X, y in [("ill ~ x + group", table), (table[["x", "group"]], table["ill"])]:
