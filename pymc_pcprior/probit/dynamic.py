@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from pymc_pcprior._fit.data import Data, read_data
 from pymc_pcprior._fit.labels import plain_label
@@ -101,6 +102,11 @@ class DynamicPosterior(Posterior):
         ndarray of shape (rows,)
         """
         rows = dense(self._data.columns.matrix(F, "F"))[:, None]
+        dated = isinstance(F, pd.DataFrame | pd.Series)
+        if dated and self._response.positions_of(self._data, F.index)[0] < len(self._data.y):
+            raise ValueError(
+                "predict_proba forecasts, but F has fitted dates. For those, use predict."
+            )
         ahead = zip(rows, self._ahead(len(rows)), strict=True)
         return np.concatenate(
             [

@@ -160,6 +160,8 @@ def test_a_series_goes_by_its_dates():
     assert_close(fit.predict(DATA[20:25]), fit.predict()[20:25], 1e-12)
     with pytest.raises(ValueError, match="must all be fitted ones, or else increase"):
         fit.predict(NEW.shift(-2, freq="D"))
+    with pytest.raises(ValueError, match="F has fitted dates"):
+        fit.predict_proba(DATA[:3])
     with pytest.raises(ValueError, match="dates of a series must increase"):
         probit.fit_dynamic("ill ~ 1", DATA[::-1], W=0.1, P0=1)
 

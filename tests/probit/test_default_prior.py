@@ -84,7 +84,7 @@ def test_a_cubic_in_the_year(arrests):
 
 def test_a_dummy_for_one_row(mortgages):
     X, y = mortgages
-    posterior = probit.fit(X.assign(one=X.index == 0), y, random_seed=1)
+    posterior = probit.fit(X.assign(one=X.index == 0), y, random_seed=1, draws=20_000)
     # The other rows fix the rest of the predictor, which leaves one integral.
     rest, effect = maximum_likelihood(X, y)[0] @ [1, X["pirat"][0]], np.linspace(-12, 12, 2001)
     weights = stats.norm(0, 2.5).pdf(effect) * special.ndtr(-rest - effect)
