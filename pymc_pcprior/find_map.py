@@ -13,7 +13,7 @@ from scipy import optimize
 from pymc_pcprior._inputs.model import as_model
 from pymc_pcprior._pytensor.flat_model import Density, FlatModel, uncompiled
 from pymc_pcprior._typing import Floats
-from pymc_pcprior.summaries.variables import find_priors
+from pymc_pcprior.summaries._variables import find_priors
 
 #: A search on one side stops this short of the kink, where the gradient is still one-sided.
 _GAP = 1e-8

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-import pymc_pcprior.bayes_factors.response
-import pymc_pcprior.probit.responses  # noqa: F401  (with the above, every kind of response)
+import pymc_pcprior.bayes_factors._response
+import pymc_pcprior.probit._responses  # noqa: F401  (with the above, every kind of response)
 from pymc_pcprior._fit import storage
 from pymc_pcprior._fit.data import callers_scope
 from pymc_pcprior._fit.marginal import MarginalPosterior

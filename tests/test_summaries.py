@@ -9,8 +9,8 @@ from scipy import integrate, special, stats
 
 import pymc_pcprior as pcp
 from pymc_pcprior._arviz import to_arviz
-from pymc_pcprior.summaries.draws import Draws
-from pymc_pcprior.summaries.skewness import skew_t_moments
+from pymc_pcprior.summaries._draws import Draws
+from pymc_pcprior.summaries._skewness import skew_t_moments
 from tests.helpers import PYTHON
 
 GROUPS = ["a", r"$\nope$"]

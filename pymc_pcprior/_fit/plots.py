@@ -15,7 +15,7 @@ from pymc_pcprior._fit.response import Predictive
 from pymc_pcprior._fit.tables import describe, interval_levels
 from pymc_pcprior._inputs.design import dense
 from pymc_pcprior._typing import Floats
-from pymc_pcprior.summaries.panel import new_axes
+from pymc_pcprior.summaries._panel import new_axes
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -3,7 +3,7 @@
 from typing import Any
 
 from pymc_pcprior._fit.axis import Prior
-from pymc_pcprior.bayes_factors.regression import Regression
+from pymc_pcprior.bayes_factors._regression import Regression
 from pymc_pcprior.bayes_factors.result import ShapeFit, SkewTFit
 
 

@@ -17,21 +17,21 @@ from pymc_pcprior._fit.marginal import MarginalPosterior
 from pymc_pcprior._fit.result import Fit
 from pymc_pcprior._pytensor.numpy_function import as_parameter
 from pymc_pcprior._typing import Floats
-from pymc_pcprior.bayes_factors import plots
-from pymc_pcprior.bayes_factors.draws import joint_draws
-from pymc_pcprior.bayes_factors.parameters import Parameters
-from pymc_pcprior.bayes_factors.posterior import (
+from pymc_pcprior.bayes_factors import _plots
+from pymc_pcprior.bayes_factors._draws import joint_draws
+from pymc_pcprior.bayes_factors._parameters import Parameters
+from pymc_pcprior.bayes_factors._posterior import (
     LOWEST_NU,
     PC_PRIORS,
     checked_prior,
     integrate_shapes,
 )
-from pymc_pcprior.bayes_factors.regression import Regression
-from pymc_pcprior.bayes_factors.response import ErrorsResponse
-from pymc_pcprior.bayes_factors.verdict import factor_text, verdict
+from pymc_pcprior.bayes_factors._regression import Regression
+from pymc_pcprior.bayes_factors._response import ErrorsResponse
+from pymc_pcprior.bayes_factors._verdict import factor_text, verdict
 from pymc_pcprior.priors.pc import FrozenPCPrior
-from pymc_pcprior.summaries.heavy_tails import PILES_UP, STEEP_FALL
-from pymc_pcprior.summaries.panel import new_axes
+from pymc_pcprior.summaries._heavy_tails import PILES_UP, STEEP_FALL
+from pymc_pcprior.summaries._panel import new_axes
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -136,9 +136,9 @@ class ErrorsFit(Fit):
         axes = new_axes(1 + len(self.priors), ax)
         draws = joint_draws(self._integral, 400, np.random.default_rng(0), exact=False)
         model: Any = self._integral.grid.model
-        plots.draw_fit(axes[0], model, prob, *draws)
+        _plots.draw_fit(axes[0], model, prob, *draws)
         for panel, name in zip(axes[1:], self.priors, strict=True):
-            plots.draw_shape(panel, PC_PRIORS[name].family(), getattr(self, name))
+            _plots.draw_shape(panel, PC_PRIORS[name].family(), getattr(self, name))
         return axes
 
     def _header(self) -> list[str]:
@@ -224,7 +224,7 @@ class ShapeFit(ErrorsFit):
     def plot_sensitivity(self, thetas: ArrayLike | None = None, ax: Axes | None = None) -> Axes:
         """Draw the Bayes factor as a curve over the rate ``theta`` of the PC prior."""
         own = (self.prior.theta, self.log_bf01) if isinstance(self.prior, FrozenPCPrior) else None
-        return plots.draw_sensitivity(ax, self.sensitivity(thetas), self._name, own)
+        return _plots.draw_sensitivity(ax, self.sensitivity(thetas), self._name, own)
 
     def _header(self) -> list[str]:
         alone = f"log BF01 = {self.log_bf01:.3f} +/- {max(self.error, 1e-4):.1g}"

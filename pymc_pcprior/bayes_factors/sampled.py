@@ -12,13 +12,13 @@ from pymc.backends.arviz import find_constants, find_observations
 from pymc_pcprior._diagnostics import pareto_k, r_hat_and_ess
 from pymc_pcprior._inputs.parameters import as_array
 from pymc_pcprior._typing import Floats
-from pymc_pcprior.bayes_factors.bridge_sampling import Estimate, bridge, log_evidence, log_mean
-from pymc_pcprior.bayes_factors.nested import NestedModels, NoBayesFactorError
-from pymc_pcprior.bayes_factors.reweighting import Reweighting
-from pymc_pcprior.bayes_factors.verdict import verdict
+from pymc_pcprior.bayes_factors._bridge_sampling import Estimate, bridge, log_evidence, log_mean
+from pymc_pcprior.bayes_factors._nested import NestedModels, NoBayesFactorError
+from pymc_pcprior.bayes_factors._reweighting import Reweighting
+from pymc_pcprior.bayes_factors._verdict import verdict
 from pymc_pcprior.priors.scale import PCPrecision, PCSigma
-from pymc_pcprior.summaries.draws import Draws, Scalar
-from pymc_pcprior.summaries.variables import priors_behind
+from pymc_pcprior.summaries._draws import Draws, Scalar
+from pymc_pcprior.summaries._variables import priors_behind
 
 #: The error that is aimed for. A method is not followed by a costlier one once it is within this.
 _TARGET = 0.05

@@ -18,7 +18,7 @@ from pymc_pcprior._typing import Floats
 from pymc_pcprior.bayes_factors.fits import fit_skew_normal
 from pymc_pcprior.priors.jeffreys import JeffreysSkewShape
 from pymc_pcprior.priors.skew_shape import PCSkewShape
-from pymc_pcprior.summaries.panel import new_axes
+from pymc_pcprior.summaries._panel import new_axes
 
 _BATCH = 20
 _MEASURES = {

@@ -24,10 +24,10 @@ from pymc_pcprior._latent_gaussian.models.coefficients import (
 from pymc_pcprior._latent_gaussian.models.sun import SUN
 from pymc_pcprior._latent_gaussian.solution import Settings, sampled_evidence
 from pymc_pcprior._typing import Floats
-from pymc_pcprior.probit.default_prior import DefaultPrior
+from pymc_pcprior.probit._default_prior import DefaultPrior
+from pymc_pcprior.probit._priors import PriorArguments, ScaledPrior, coefficient_prior
+from pymc_pcprior.probit._unknown_scale import integrate_scale
 from pymc_pcprior.probit.posterior import Labels, Posterior
-from pymc_pcprior.probit.priors import PriorArguments, ScaledPrior, coefficient_prior
-from pymc_pcprior.probit.unknown_scale import integrate_scale
 
 
 def read_regression(

@@ -11,9 +11,9 @@ import xarray as xr
 from numpy.typing import NDArray
 from pytensor.compile.mode import Mode
 
-from pymc_pcprior.summaries.draws import pymc_model
-from pymc_pcprior.summaries.panel import draw_panel, new_axes
-from pymc_pcprior.summaries.variables import (
+from pymc_pcprior.summaries._draws import pymc_model
+from pymc_pcprior.summaries._panel import draw_panel, new_axes
+from pymc_pcprior.summaries._variables import (
     ModelPrior,
     element_labels,
     element_positions,

@@ -13,10 +13,10 @@ from pymc_pcprior.priors.jeffreys import JeffreysSkewShape
 from pymc_pcprior.priors.negative_binomial import PCNegBinomialAlpha
 from pymc_pcprior.priors.skew_shape import PCSkewShape
 from pymc_pcprior.priors.student_df import PCStudentDF
-from pymc_pcprior.summaries.draws import Draws
-from pymc_pcprior.summaries.heavy_tails import PILES_UP, wants_heavier_tails
-from pymc_pcprior.summaries.skewness import skewness_draws
-from pymc_pcprior.summaries.variables import (
+from pymc_pcprior.summaries._draws import Draws
+from pymc_pcprior.summaries._heavy_tails import PILES_UP, wants_heavier_tails
+from pymc_pcprior.summaries._skewness import skewness_draws
+from pymc_pcprior.summaries._variables import (
     element_labels,
     element_positions,
     is_correlation_factor,

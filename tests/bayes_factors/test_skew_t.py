@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy import special, stats
 
 import pymc_pcprior as pcp
-from pymc_pcprior.bayes_factors.error_models import SkewTErrors
+from pymc_pcprior.bayes_factors._error_models import SkewTErrors
 from tests.bayes_factors import brute_force
 from tests.helpers import assert_close, assert_follows, draws_of
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from scipy import optimize, special, stats
 
 from pymc_pcprior import probit
-from pymc_pcprior.probit.prediction import orthant_probability
+from pymc_pcprior.probit._prediction import orthant_probability
 from tests.helpers import assert_close, sample
 from tests.probit import equivalents
 from tests.probit.reference import by_rejection, simulate

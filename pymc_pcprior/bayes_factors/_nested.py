@@ -12,7 +12,7 @@ from scipy.special import logsumexp, ndtr
 
 from pymc_pcprior._pytensor.flat_model import FlatModel, as_plain_tensor, uncompiled
 from pymc_pcprior._typing import Floats
-from pymc_pcprior.summaries.draws import Draws, Scalar
+from pymc_pcprior.summaries._draws import Draws, Scalar
 
 #: A base value at an end of the support is a limit. It is taken at this share of a typical distance.
 _NEAR = 1e-5

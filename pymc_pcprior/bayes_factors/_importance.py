@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pymc_pcprior._typing import Floats
-from pymc_pcprior.bayes_factors.error_models import ErrorModel
-from pymc_pcprior.bayes_factors.proposal import Points
-from pymc_pcprior.bayes_factors.regression import Regression
+from pymc_pcprior.bayes_factors._error_models import ErrorModel
+from pymc_pcprior.bayes_factors._proposal import Points
+from pymc_pcprior.bayes_factors._regression import Regression
 
 #: From this many rows, it pays to sum those with a normal density in closed form.
 MANY_ROWS = 1000

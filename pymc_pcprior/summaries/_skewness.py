@@ -10,8 +10,8 @@ from scipy.special import poch
 
 from pymc_pcprior._pytensor.flat_model import as_plain_tensor, uncompiled
 from pymc_pcprior._typing import Floats
-from pymc_pcprior.summaries.draws import Draws
-from pymc_pcprior.summaries.variables import distribution_at
+from pymc_pcprior.summaries._draws import Draws
+from pymc_pcprior.summaries._variables import distribution_at
 
 #: Where the shape and the degrees of freedom are among each distribution's parameters.
 _SLOTS = {

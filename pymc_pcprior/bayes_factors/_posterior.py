@@ -10,14 +10,14 @@ from pymc_pcprior._distribution.frozen import FrozenDistribution
 from pymc_pcprior._fit.axis import Prior
 from pymc_pcprior._fit.grid import Grid
 from pymc_pcprior._fit.integral import Integral
-from pymc_pcprior.bayes_factors.conditional import LocationScaleModel
-from pymc_pcprior.bayes_factors.error_models import (
+from pymc_pcprior.bayes_factors._conditional import LocationScaleModel
+from pymc_pcprior.bayes_factors._error_models import (
     ErrorModel,
     SkewNormalErrors,
     SkewTErrors,
     StudentErrors,
 )
-from pymc_pcprior.bayes_factors.regression import Regression
+from pymc_pcprior.bayes_factors._regression import Regression
 from pymc_pcprior.priors.skew_shape import PCSkewShape
 from pymc_pcprior.priors.student_df import PCStudentDF
 

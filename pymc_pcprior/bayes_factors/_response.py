@@ -11,7 +11,7 @@ from pymc_pcprior._fit.response import Draws, Predictive, Response
 from pymc_pcprior._normal_series import SQRT_2PI
 from pymc_pcprior._numba.student import skew_t_row_sums
 from pymc_pcprior._typing import Floats
-from pymc_pcprior.summaries.skewness import skew_t_moments
+from pymc_pcprior.summaries._skewness import skew_t_moments
 
 #: Degrees of freedom that stand for the normal's tails.
 NORMAL_NU = 1e30

@@ -4,8 +4,8 @@ import numpy as np
 
 from pymc_pcprior._fit.result import Variable
 from pymc_pcprior._typing import Floats
-from pymc_pcprior.bayes_factors.regression import Regression
-from pymc_pcprior.summaries.skewness import skew_t_moments
+from pymc_pcprior.bayes_factors._regression import Regression
+from pymc_pcprior.summaries._skewness import skew_t_moments
 
 
 class Parameters:

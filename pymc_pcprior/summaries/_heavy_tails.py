@@ -8,7 +8,7 @@ from scipy.special import logsumexp
 
 from pymc_pcprior._pytensor.flat_model import as_plain_tensor, uncompiled
 from pymc_pcprior._typing import Floats
-from pymc_pcprior.summaries.draws import Draws, Scalar
+from pymc_pcprior.summaries._draws import Draws, Scalar
 
 PILES_UP = "piles up at 2: the data want heavier tails than this prior allows"
 #: A slope of the marginal log-likelihood at nu = 2 that is more than chance. Samples of 24 from a t

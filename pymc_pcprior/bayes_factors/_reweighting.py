@@ -7,8 +7,8 @@ from scipy.special import softmax
 
 from pymc_pcprior._diagnostics import pareto_k, r_hat_and_ess
 from pymc_pcprior._typing import Floats
-from pymc_pcprior.bayes_factors.bridge_sampling import Estimate, log_mean
-from pymc_pcprior.summaries.draws import Draws, Scalar
+from pymc_pcprior.bayes_factors._bridge_sampling import Estimate, log_mean
+from pymc_pcprior.summaries._draws import Draws, Scalar
 
 #: Fewer effective draws than this cannot give the ends of an interval.
 _MIN_ESS = 100

@@ -8,7 +8,7 @@ import pandas as pd
 from pymc_pcprior._fit.plots import add_legend, draw_band, draw_effect, label_axes
 from pymc_pcprior._fit.prediction import predict
 from pymc_pcprior._fit.response import Predictive
-from pymc_pcprior.summaries.panel import new_axes
+from pymc_pcprior.summaries._panel import new_axes
 
 _MAX_STATES, _MAX_INPUTS = 12, 6
 

@@ -13,7 +13,7 @@ from pymc_pcprior._pytensor.numpy_function import numpy_function
 from pymc_pcprior._typing import Floats
 from pymc_pcprior.likelihoods.skew_normal import SkewNormal
 from pymc_pcprior.priors.scale import PCSigma
-from pymc_pcprior.probit.default_prior import DEFAULT_SD, DefaultPrior
+from pymc_pcprior.probit._default_prior import DEFAULT_SD, DefaultPrior
 
 
 class PriorArguments(NamedTuple):

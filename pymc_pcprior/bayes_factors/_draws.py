@@ -11,10 +11,10 @@ from scipy.special import softmax
 from pymc_pcprior._fit.integral import Integral, interpolate
 from pymc_pcprior._progress import DELAY, progress_bar
 from pymc_pcprior._typing import Floats
-from pymc_pcprior.bayes_factors.boundary import BoundaryProposal, ByRow
-from pymc_pcprior.bayes_factors.conditional import Conditional, LocationScaleModel
-from pymc_pcprior.bayes_factors.importance import MANY_ROWS, importance_sample
-from pymc_pcprior.bayes_factors.proposal import Proposal
+from pymc_pcprior.bayes_factors._boundary import BoundaryProposal, ByRow
+from pymc_pcprior.bayes_factors._conditional import Conditional, LocationScaleModel
+from pymc_pcprior.bayes_factors._importance import MANY_ROWS, importance_sample
+from pymc_pcprior.bayes_factors._proposal import Proposal
 
 #: Given each proposal's stratum: rows of coordinates, log inverse scale and ``b``, and log weights.
 Proposer = Callable[[NDArray[np.intp]], tuple[Floats, Floats]]

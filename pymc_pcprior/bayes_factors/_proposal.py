@@ -8,7 +8,7 @@ from scipy.special import ndtri
 from scipy.stats import qmc
 
 from pymc_pcprior._typing import Floats
-from pymc_pcprior.bayes_factors.modes import Mode
+from pymc_pcprior.bayes_factors._modes import Mode
 
 #: Independently scrambled copies of the rule. Their spread is its error.
 REPLICATES = 8

@@ -13,7 +13,7 @@ from pytensor.graph import Variable, ancestors
 
 from pymc_pcprior._inputs.model import as_model
 from pymc_pcprior._pytensor.flat_model import as_plain_tensor, uncompiled
-from pymc_pcprior.summaries.variables import element_labels, find_priors, posterior_of
+from pymc_pcprior.summaries._variables import element_labels, find_priors, posterior_of
 
 
 def _is_bambi(model: Any) -> bool:

@@ -17,8 +17,8 @@ from pymc_pcprior._latent_gaussian.models.linear import LinearModel
 from pymc_pcprior._normal_series import SQRT_2PI
 from pymc_pcprior._numba.normal import log_cdf_row_sums
 from pymc_pcprior._typing import Floats
-from pymc_pcprior.bayes_factors.proposal import Points
-from pymc_pcprior.bayes_factors.regression import Regression
+from pymc_pcprior.bayes_factors._proposal import Points
+from pymc_pcprior.bayes_factors._regression import Regression
 
 #: Rows that count as the boundary, for each parameter. The others keep EP's Gaussian factors.
 _ROWS_PER_DIMENSION = 5

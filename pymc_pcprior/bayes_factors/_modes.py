@@ -7,8 +7,8 @@ from scipy.linalg.lapack import dpotrf, dpotrs, dtrtri
 
 from pymc_pcprior._newton import damped_newton
 from pymc_pcprior._typing import Floats
-from pymc_pcprior.bayes_factors.error_models import ErrorModel
-from pymc_pcprior.bayes_factors.regression import Regression
+from pymc_pcprior.bayes_factors._error_models import ErrorModel
+from pymc_pcprior.bayes_factors._regression import Regression
 
 _MAX_MODES = 4
 

@@ -12,8 +12,8 @@ from pymc_pcprior._fit.marginal import MarginalPosterior
 from pymc_pcprior._fit.tables import interval_levels
 from pymc_pcprior._normal_series import SQRT_2PI
 from pymc_pcprior._typing import Floats
-from pymc_pcprior.bayes_factors.conditional import LocationScaleModel
-from pymc_pcprior.summaries.panel import draw_panel, new_axes
+from pymc_pcprior.bayes_factors._conditional import LocationScaleModel
+from pymc_pcprior.summaries._panel import draw_panel, new_axes
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -18,7 +18,7 @@ from pymc_pcprior._numba.link import argmax_probabilities, normal_cdf, normal_pd
 from pymc_pcprior._numba.normal import log_cdf_terms
 from pymc_pcprior._numba.prediction import mean_orthant
 from pymc_pcprior._typing import Floats
-from pymc_pcprior.probit import kernels, plots
+from pymc_pcprior.probit import _kernels, _plots
 
 #: Points of the rule for each draw's orthant probability, which is then right to about 0.001.
 _ORTHANT_POINTS = 32
@@ -176,7 +176,7 @@ class DynamicResponse(BinaryResponse):
         return None
 
     def plot(self, predictive: Predictive, table: Any, ax: Any, prob: float, max_rows: int) -> Any:
-        return plots.draw_series(predictive, table, ax, prob, max_rows)
+        return _plots.draw_series(predictive, table, ax, prob, max_rows)
 
 
 @dataclass(frozen=True)
@@ -189,21 +189,21 @@ class GPResponse(BinaryResponse):
     pivots: list[int]
 
     def to_plain(self) -> dict[str, Any]:
-        functions = {name: kernels.to_plain(getattr(self, name)) for name in _GP_FUNCTIONS}
+        functions = {name: _kernels.to_plain(getattr(self, name)) for name in _GP_FUNCTIONS}
         return functions | {"success": self.success, "pivots": self.pivots}
 
     @classmethod
     def from_plain(cls, fields: dict[str, Any]) -> Self:
-        return cls(**fields | {name: kernels.from_plain(fields[name]) for name in _GP_FUNCTIONS})
+        return cls(**fields | {name: _kernels.from_plain(fields[name]) for name in _GP_FUNCTIONS})
 
     @cached_property
     def _kernel(self) -> Any:
-        return kernels.centred(self.cov_func)
+        return _kernels.centred(self.cov_func)
 
     def prepared(self, data: Data, draws: Draws, new_rows: int) -> Draws:
         anchors = data.design[self.pivots]
-        lower = np.linalg.cholesky(kernels.evaluate(self._kernel, anchors))
-        deviations = draws["f"][:, self.pivots] - kernels.evaluate(self.mean_func, anchors)
+        lower = np.linalg.cholesky(_kernels.evaluate(self._kernel, anchors))
+        deviations = draws["f"][:, self.pivots] - _kernels.evaluate(self.mean_func, anchors)
         whitened = linalg.solve_triangular(lower, deviations.T, lower=True)
         return draws | {"anchors": anchors, "lower": lower, "whitened": whitened}
 
@@ -211,11 +211,11 @@ class GPResponse(BinaryResponse):
         self, draws: Draws, design: Any, positions: Any, columns: Any = slice(None)
     ) -> Floats:
         points, which = np.unique(design, axis=0, return_inverse=True)
-        cross = kernels.evaluate(self._kernel, points, draws["anchors"])
+        cross = _kernels.evaluate(self._kernel, points, draws["anchors"])
         seen = linalg.solve_triangular(draws["lower"], cross.T, lower=True).T
-        unseen = pivoted_root(kernels.evaluate(self._kernel, points) - seen @ seen.T)[0]
+        unseen = pivoted_root(_kernels.evaluate(self._kernel, points) - seen @ seen.T)[0]
         rng = np.random.default_rng(positions[0])
-        f = seen @ draws["whitened"] + kernels.evaluate(self.mean_func, points)[:, None]
+        f = seen @ draws["whitened"] + _kernels.evaluate(self.mean_func, points)[:, None]
         f += unseen @ rng.standard_normal((unseen.shape[1], f.shape[1]))
         return f[which.ravel(), None]
 
@@ -236,7 +236,7 @@ class GPResponse(BinaryResponse):
         return None
 
     def plot(self, predictive: Predictive, table: Any, ax: Any, prob: float, max_rows: int) -> Any:
-        return plots.draw_function(predictive, ax, prob, max_rows)
+        return _plots.draw_function(predictive, ax, prob, max_rows)
 
 
 _GP_FUNCTIONS = ("cov_func", "mean_func")

@@ -7,18 +7,18 @@ import numpy as np
 
 from pymc_pcprior._fit.grid import Node, Point
 from pymc_pcprior._typing import Floats
-from pymc_pcprior.bayes_factors.boundary import BoundaryProposal
-from pymc_pcprior.bayes_factors.error_models import ErrorModel
-from pymc_pcprior.bayes_factors.importance import importance_sample
-from pymc_pcprior.bayes_factors.modes import Mode, find_mode, rival_modes
-from pymc_pcprior.bayes_factors.proposal import (
+from pymc_pcprior.bayes_factors._boundary import BoundaryProposal
+from pymc_pcprior.bayes_factors._error_models import ErrorModel
+from pymc_pcprior.bayes_factors._importance import importance_sample
+from pymc_pcprior.bayes_factors._modes import Mode, find_mode, rival_modes
+from pymc_pcprior.bayes_factors._proposal import (
     REPLICATES,
     Points,
     Proposal,
     normal_points,
     rule_bias,
 )
-from pymc_pcprior.bayes_factors.regression import Regression
+from pymc_pcprior.bayes_factors._regression import Regression
 
 #: The most points, and likelihood terms (half a second's worth), for one node.
 _MAX_POINTS, _MAX_TERMS = 2**17, 2**28
