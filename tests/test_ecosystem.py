@@ -128,14 +128,15 @@ def test_pymc_extras_composes_the_priors(xdist):
     assert_follows(pm.draw(model["x_nu"], random_seed=1), pcp.PCStudentDF.frozen(3).cdf, 0.06)
 
 
-def test_loo_compare_and_prior_sensitivity(data):
-    y = (data["y"] - 1000 - 50 * data["x"]).to_numpy() / 100
+def test_loo_compare_and_prior_sensitivity():
+    # Exact quantiles: a random sample may look half-normal, and then any prior matters.
+    y = stats.skewnorm(5).ppf((np.arange(300) + 0.5) / 300) - stats.skewnorm(5).mean()
     fits = {}
     for name, theta in {"free": 0.5, "shrunk": 100.0}.items():
         with pm.Model():
             mean, sd = pm.Normal("mean"), pm.HalfNormal("sd")
             pcp.SkewNormal("y", mean=mean, sd=sd, alpha=pcp.PCSkewShape("alpha", theta), observed=y)
-            fits[name] = sample()
+            fits[name] = sample(6000)
             pm.compute_log_likelihood(fits[name], progressbar=False)
             pm.stats.compute_log_prior(fits[name], progressbar=False)
     assert list(az.compare(fits).index) == ["free", "shrunk"]
