@@ -206,15 +206,28 @@ class Integral:
 
     def log_likelihood(self, coordinates: Floats) -> Floats:
         """The spline of the nodes' log evidence, at points in rows that lie within the knots."""
-        return (
-            self._expanded(interpolate(self.grid.knots, self._compressed, coordinates, 5))
-            + self._top
-        )
+        first, *rest = self.grid.knots
+        values = make_interp_spline(first, self._compressed, 5)(coordinates[:, 0])
+        for knots, u in zip(rest, coordinates.T[1:], strict=True):
+            values = np.einsum("pk,pk...->p...", _spline_basis(knots, u, 5), values)
+        return self._expanded(values) + self._top
 
 
-def interpolate(knots: Sequence[Floats], table: Floats, coordinates: Floats, degree: int) -> Floats:
-    """A product spline through a table whose first axes are the grid's, at points in rows."""
-    values = make_interp_spline(knots[0], table, degree, check_finite=False)(coordinates[:, 0])
-    for own, u in zip(knots[1:], coordinates.T[1:], strict=True):
-        values = np.einsum("pk,pk...->p...", _spline_basis(own, u, degree), values)
+def _local_cubic_basis(knots: Floats, points: Floats) -> Floats:
+    """The weights of Lagrange's cubic through the four knots around each point."""
+    near = (knots.searchsorted(points) - 2).clip(0, knots.size - 4)[:, None] + np.arange(4)
+    own, basis = knots[near], np.zeros((points.size, knots.size))
+    for k in range(4):
+        others = np.delete(own, k, axis=1)
+        factors = (points[:, None] - others) / (own[:, k, None] - others)
+        basis[np.arange(points.size), near[:, k]] = factors.prod(1)
+    return basis
+
+
+def interpolate_locally(knots: Sequence[Floats], table: Floats, coordinates: Floats) -> Floats:
+    """Cubic interpolation, at points in rows. Unlike a spline, it does not ring far from a jump."""
+    first, *rest = map(_local_cubic_basis, knots, coordinates.T)
+    values = np.tensordot(first, table, 1)
+    for basis in rest:
+        values = np.einsum("pk,pk...->p...", basis, values)
     return values

@@ -88,7 +88,7 @@ def _binned(x: Floats, weights: Floats, bins: int, *values: Floats) -> list[Floa
     if distinct.size > 2 * bins:
         mass = np.bincount(which, weights)
         which = ((mass.cumsum() - mass / 2) / mass.sum() * bins).astype(int)[which]
-    totals = np.bincount(which, weights)
+    totals = np.bincount(which, weights).astype(float)
     sums = [np.bincount(which, weights * own)[totals > 0] for own in (x, *values)]
     return [totals[totals > 0], *(own / totals[totals > 0] for own in sums)]
 

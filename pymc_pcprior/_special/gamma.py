@@ -8,6 +8,7 @@ from pytensor.tensor import TensorVariable
 
 from pymc_pcprior._pytensor.derivatives import with_derivatives
 from pymc_pcprior._pytensor.elementary import TINY, polynomial
+from pymc_pcprior._pytensor.opaque import opaque
 
 _BERNOULLI = [1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6]
 _SHIFT = 8  # From here on the asymptotic series has 13 digits.
@@ -15,9 +16,10 @@ _SHIFT = 8  # From here on the asymptotic series has 13 digits.
 
 def digamma_gaps(x: TensorVariable) -> tuple[TensorVariable, TensorVariable]:
     """``x (log x - digamma x)`` and ``x^2 (trigamma x - 1 / x)``, which both fall from 1 to 1/2."""
-    shares = [x / (x + k) for k in range(1, _SHIFT + 1)]
+    # Left to rewrite these quotients, PyTensor 2 never finishes.
+    shares = [opaque(x / (x + k)) for k in range(1, _SHIFT + 1)]
     *steps, last = shares
-    inverse = 1 / (x + _SHIFT)
+    inverse = opaque(1 / (x + _SHIFT))
     first = 0.5 + inverse * polynomial(
         inverse**2, [b / (2 * k + 2) for k, b in enumerate(_BERNOULLI)]
     )

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from scipy.interpolate import RegularGridInterpolator
 from scipy.special import softmax
 
-from pymc_pcprior._fit.integral import Integral, interpolate
+from pymc_pcprior._fit.integral import Integral, interpolate_locally
 from pymc_pcprior._progress import DELAY, progress_bar
 from pymc_pcprior._typing import Floats
 from pymc_pcprior.bayes_factors._boundary import BoundaryProposal, ByRow
@@ -21,6 +21,8 @@ Proposer = Callable[[NDArray[np.intp]], tuple[Floats, Floats]]
 
 #: The largest weight among this many proposals stands for a stratum's bound.
 _FEWEST_PROPOSALS = 200
+#: Rejection gives up once a stratum has taken this many proposals for each draw, and a million.
+_MOST_PROPOSALS = 5000
 
 
 class _InterpolatedProposals:
@@ -62,7 +64,7 @@ class _InterpolatedProposals:
                 self._stepped(coordinates[:, 0], inner, outer, boundary[0 if inner < outer else -1])
             ]
         p, dimension = self._model.data.p, self._model.data.dimension
-        centres = interpolate(self._knots, self._centres, coordinates, 3)
+        centres = interpolate_locally(self._knots, self._centres, coordinates)
         return [
             Proposal(
                 flat[:, :p] + centres[:, :p],
@@ -142,6 +144,8 @@ def _rejected(propose: Proposer, wanted: Any, batch: int, rng: np.random.Generat
     accepted, proposed = np.zeros((2, wanted.size), int)
     kept: list[Any] = []
     while (short := wanted - accepted).max() > 0:
+        if (proposed > _MOST_PROPOSALS * wanted + 1e6).any():
+            raise RuntimeError("Hardly any proposal is accepted. Use a PyMC model for the draws.")
         sizes = 1.1 * short * (proposed + 1.3) / (accepted + 1) + _FEWEST_PROPOSALS / 2
         sizes = np.where(short > 0, sizes.clip(_FEWEST_PROPOSALS, 8192), 0).astype(int)
         strata, rows, log_weights = _in_batches(propose, sizes, batch)

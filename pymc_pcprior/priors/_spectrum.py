@@ -75,7 +75,7 @@ def _shares(A: Any, B: Any, n: int) -> tuple[Floats, Floats]:
         both = scipy.sparse.hstack([A, B])
         _check_size(both.shape[1])
         rows = _range((both.T @ both).toarray())[1][: A.shape[1]]
-        shares = np.linalg.eigvalsh(rows.T @ rows)
+        shares = np.linalg.eigvalsh(rows.T @ rows).astype(float)
     else:
         A, B = ((x @ x.T).toarray() if scipy.sparse.issparse(x) else x for x in (A, B))
         values, vectors = _range(A + (np.eye(n) if B is None else B))
@@ -100,7 +100,7 @@ def _check_size(size: int) -> None:
 def compressed(ratios: Floats, counts: Floats) -> tuple[Floats, Floats]:
     """Few nodes and weights that reproduce a sum over ``ratios`` of anything smooth in their log."""
     ratios, group = np.unique(ratios, return_inverse=True)
-    counts, inner = np.bincount(group, counts), (ratios > 0) & (ratios < np.inf)
+    counts, inner = np.bincount(group, counts).astype(float), (ratios > 0) & (ratios < np.inf)
     if inner.sum() <= _MAX_TERMS:
         return ratios, counts
     logs, points = np.log(ratios[inner]), chebpts1(_MAX_TERMS)

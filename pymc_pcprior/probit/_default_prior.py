@@ -13,7 +13,7 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
+from scipy import linalg, sparse
 
 from pymc_pcprior._inputs.limits import check_memory
 from pymc_pcprior._latent_gaussian.models.product import multiplied_out, sparse_gram
@@ -99,7 +99,7 @@ class DefaultPrior:
             # Columns that are all zero, of which a sparse design may have millions, stay apart.
             used = np.flatnonzero(self.components.any(1))
             stack = np.vstack([slope_sd * self.components[used].T, np.diag(sds[used])])
-            block = np.linalg.qr(stack, "r").T
+            block = linalg.qr(stack, mode="r")[0][: used.size].T
             if used.size == p:
                 return np.kron(self.across_outcomes, to_coefficients @ block)
             sds[used], (i, j) = 0, np.tril_indices(used.size)
@@ -214,7 +214,8 @@ def _collinear_terms(
     # The Gram matrix has lost half the digits, which the powers of a year need.
     triangle = np.zeros((weights.shape[1], weights.shape[1]))
     for rows, own in scores(weights):
-        triangle = np.linalg.qr(np.vstack([triangle, np.sqrt(counts[rows, None]) * own]), "r")
+        stack = np.vstack([triangle, np.sqrt(counts[rows, None]) * own])
+        triangle = linalg.qr(stack, mode="r")[0][: len(triangle)]
     weights = weights @ np.linalg.svd(triangle)[2].T
     ends = np.vstack([(own.min(0), own.max(0)) for _, own in scores(weights)])
     reach = np.abs(ends).max(0) if intercept is None else np.ptp(ends, axis=0) / 2
