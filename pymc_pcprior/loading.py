@@ -6,14 +6,16 @@ import numpy as np
 import pandas as pd
 
 import pymc_pcprior.bayes_factors._response
-import pymc_pcprior.probit._responses  # noqa: F401  (with the above, every kind of response)
+import pymc_pcprior.probit  # noqa: F401  (with the above, every kind of response)
 from pymc_pcprior._fit import storage
 from pymc_pcprior._fit.data import callers_scope
+from pymc_pcprior._fit.hyperparameter import Hyperparameter
 from pymc_pcprior._fit.marginal import MarginalPosterior
 from pymc_pcprior._fit.response import Draws, Response
 from pymc_pcprior._fit.result import SAVED_LEVELS, Fit, Variable
 from pymc_pcprior._fit.tables import interval_levels
 from pymc_pcprior._typing import Floats
+from pymc_pcprior.summaries._panel import Scale
 
 
 class LoadedFit(Fit):
@@ -44,6 +46,12 @@ class LoadedFit(Fit):
     def _figures(self) -> dict[str, Any]:
         return self._saved["figures"]
 
+    def _hyperparameters(self) -> list[Hyperparameter]:
+        return [
+            Hyperparameter(label, Scale(*scale), prior, posterior)
+            for label, scale, prior, posterior in self._saved["hyperparameters"]
+        ]
+
     def _header(self) -> list[str]:
         return self._saved["header"]
 
@@ -70,13 +78,6 @@ class LoadedFit(Fit):
         ends = self._describe(name, interval_levels(prob), variable.size)[:, 2:]
         low, high = ends.T.reshape(2, *self._draws[name].shape[1:])
         return low, high
-
-    def predict_proba(self, X: Any) -> Floats:
-        """The column ``mean`` of a probit model's :meth:`predict`."""
-        if self._response.continuous:
-            raise TypeError("A continuous outcome has no probabilities: use predict.")
-        means = self.predict(X).to_numpy()[:, ::4]
-        return means[:, 0] if self._response.outputs is None else means
 
 
 def load(path: Any, *, trusted: bool = False) -> LoadedFit:

@@ -2,7 +2,6 @@
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.interpolate import PchipInterpolator
 
 from pymc_pcprior._distribution.univariate import Univariate
 from pymc_pcprior._fit.axis import Axis, Cells, Prior
@@ -41,14 +40,6 @@ class MarginalPosterior(Univariate):
         with np.errstate(all="ignore"):
             u = self._axis.coordinate(np.asarray(x, float))
         return np.where(np.isnan(u) & ~np.isnan(x), -np.inf, u)
-
-    def smooth_cdf(self, x: ArrayLike) -> Floats:
-        """The CDF with a continuous slope, for plots."""
-        edges, below = self._cells.edges[::2], self._below[::2]
-        distinct = np.r_[True, np.diff(edges) > 0]
-        with np.errstate(all="ignore"):
-            curve = PchipInterpolator(edges[distinct], below[distinct])
-        return curve(self._coordinate(x).clip(edges[0], edges[-1]))
 
     def logpdf(self, x: ArrayLike) -> Floats:
         """The log-density."""

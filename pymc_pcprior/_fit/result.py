@@ -14,6 +14,7 @@ import pandas as pd
 from pymc_pcprior._arviz import as_chains, to_arviz
 from pymc_pcprior._fit import loo, marginal_effects, plots, prediction, storage
 from pymc_pcprior._fit.data import Coords, Data
+from pymc_pcprior._fit.hyperparameter import Hyperparameter, draw_hyperparameters
 from pymc_pcprior._fit.response import Draws, Predictive, Response
 from pymc_pcprior._fit.tables import describe, interval_levels, summary_columns
 from pymc_pcprior._inputs.limits import check_count, check_memory
@@ -76,6 +77,10 @@ class Fit:
         """The mean, sd and quantiles of a variable's first ``count`` elements, a row each."""
         draws = self._draws[name]
         return describe(draws.reshape(len(draws), -1).T[:count], levels)
+
+    def _hyperparameters(self) -> list[Hyperparameter]:
+        """Each number that was learned under a prior with a base model."""
+        return []
 
     def _figures(self) -> dict[str, Any]:
         """The attributes that a saved fit keeps."""
@@ -262,6 +267,24 @@ class Fit:
         draw = plots.draw_residuals if self._response.continuous else plots.draw_calibration
         return draw(self._predictive, ax, prob)
 
+    def plot_prior_posterior(self, names: str | Sequence[str] = "", *, ax: Any = None) -> Any:
+        """Draw the prior, the posterior and the base model of each learned hyperparameter.
+
+        Parameters
+        ----------
+        names : str or list of str, optional
+            Draw only those whose labels start with one of these.
+        ax : Axes or sequence of them, optional
+            Where to draw, with one for each panel.
+
+        Returns
+        -------
+        ndarray of Axes
+        """
+        starts = names if isinstance(names, str) else tuple(names)
+        chosen = [own for own in self._hyperparameters() if own.label.startswith(starts)]
+        return draw_hyperparameters(chosen, ax)
+
     def predict(
         self, new: Any = None, prob: float = 0.95, *, kind: str = "mean", offset: Any = None
     ) -> pd.DataFrame:
@@ -293,6 +316,23 @@ class Fit:
             fit.predict({"age": [30, 60], "sex": ["f", "f"]}, kind="response")
         """
         return prediction.predict(self._predictive, new, prob, kind, offset)
+
+    def predict_proba(self, X: Any) -> Floats:
+        """The posterior predictive probabilities of a probit model: the ``mean`` of :meth:`predict`.
+
+        Parameters
+        ----------
+        X : array_like or DataFrame
+            New rows. Named columns are matched by name.
+
+        Returns
+        -------
+        ndarray of shape (rows,), or (rows, classes or outcomes)
+        """
+        if self._response.continuous:
+            raise TypeError("A continuous outcome has no probabilities: use predict.")
+        means = self.predict(X).to_numpy()[:, ::4]
+        return means[:, 0] if self._response.outputs is None else means
 
     def marginal_effects(
         self,
@@ -360,6 +400,7 @@ class Fit:
         description = {
             "header": self._header(),
             "footer": self._footer(),
+            "hyperparameters": self._hyperparameters(),
             "figures": self._figures(),
             "variables": {k: [storage.coords_to_plain(v.coords), *v[1:]] for k, v in variables},
             "summaries": {k: self._describe(k, SAVED_LEVELS, v.size) for k, v in variables},

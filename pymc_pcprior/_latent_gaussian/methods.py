@@ -8,10 +8,11 @@ import numpy as np
 from pymc_pcprior._inputs.limits import check_count
 from pymc_pcprior._latent_gaussian import policy
 from pymc_pcprior._latent_gaussian.clock import OutOfTimeError, TooCostlyError, time_limit
+from pymc_pcprior._latent_gaussian.inference.chains import CHAINS
 from pymc_pcprior._latent_gaussian.inference.ep import EPFit, expectation_propagation
 from pymc_pcprior._latent_gaussian.inference.exact_hmc import ExactHMC
 from pymc_pcprior._latent_gaussian.inference.hmc import HMC
-from pymc_pcprior._latent_gaussian.inference.mcmc import CHAINS, ChainSolution, Gibbs
+from pymc_pcprior._latent_gaussian.inference.mcmc import ChainSolution, Gibbs
 from pymc_pcprior._latent_gaussian.inference.rejection import ExactSolution
 from pymc_pcprior._latent_gaussian.inference.variational import (
     EPSolution,
@@ -162,10 +163,15 @@ def solve(model: Model, settings: Settings) -> Solution:
     """Run the method that the settings name."""
     with time_limit(settings.max_seconds):
         solution = _METHODS[settings.method](suited(model, settings.method), settings)
-    if not solution.converged:
-        warnings.warn(
-            f"method={settings.method!r} did not converge ({solution.diagnostics}). Try method='auto'.",
-            RuntimeWarning,
-            stacklevel=2,
-        )
+    warn_unless_converged(solution.converged, solution.diagnostics, settings)
     return solution
+
+
+def warn_unless_converged(converged: bool, diagnostics: dict[str, Any], settings: Settings) -> None:
+    if not converged:
+        advice = "Raise max_seconds" if settings.method == "auto" else "Try method='auto'"
+        warnings.warn(
+            f"method={settings.method!r} did not converge ({diagnostics}). {advice}.",
+            RuntimeWarning,
+            stacklevel=3,
+        )

@@ -158,19 +158,26 @@ class Proposal(Protocol):
         """A batch of independent log weights, and the forecast seconds that they took."""
 
 
-class Sampler(Protocol):
+class Kernel(Protocol):
     """A Markov kernel that moves a batch of chains."""
 
     name: str
-    #: The Gaussian whose covariance remains around each of ``component_means``, unless
-    #: ``point_masses`` says that they are draws of the state itself.
-    conditional: ConditionalGaussian
-    point_masses: bool = False
 
     @property
     def cost(self) -> float:
         """The forecast seconds of one step of one chain."""
 
-    def advance(self, position: Any, rng: np.random.Generator, /) -> Any: ...
+    def advance(self, position: Any, rng: np.random.Generator, /) -> Any:
+        """The next position. The old one stays as it is."""
 
-    def component_means(self, position: Any, /) -> Floats: ...
+    def kept(self, position: Any, /) -> Floats:
+        """What to keep of a position, with a column for each chain."""
+
+
+class Sampler(Kernel, Protocol):
+    """A kernel for a :class:`Model`, which keeps means of the state."""
+
+    #: The Gaussian whose covariance remains around each of those means, unless ``point_masses``
+    #: says that they are draws of the state itself.
+    conditional: ConditionalGaussian
+    point_masses: bool = False

@@ -7,13 +7,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from pymc_pcprior._distribution.family import Family
-from pymc_pcprior._fit.marginal import MarginalPosterior
 from pymc_pcprior._fit.tables import interval_levels
 from pymc_pcprior._normal_series import SQRT_2PI
 from pymc_pcprior._typing import Floats
 from pymc_pcprior.bayes_factors._conditional import LocationScaleModel
-from pymc_pcprior.summaries._panel import draw_panel, new_axes
+from pymc_pcprior.summaries._panel import new_axes
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -68,14 +66,6 @@ def draw_fit(
         columnspacing=0.8,
         handlelength=1.4,
     )
-
-
-def draw_shape(ax: Axes, family: Family, posterior: MarginalPosterior) -> None:
-    """The prior and the posterior of the shape."""
-    prior = posterior.without_data()
-    span = [*prior.ppf([0.1, 0.9]), *posterior.ppf([0.002, 0.998])]
-    draw_panel(ax, family, family.parameter, prior.smooth_cdf, posterior.smooth_cdf, span)
-    ax.legend(frameon=False)
 
 
 def draw_sensitivity(ax: Axes | None, curve: pd.Series, name: str, marked: Any) -> Axes:

@@ -12,9 +12,11 @@ from numpy.typing import ArrayLike
 
 from pymc_pcprior._distribution.frozen import FrozenDistribution
 from pymc_pcprior._fit.axis import Prior
+from pymc_pcprior._fit.hyperparameter import Hyperparameter
 from pymc_pcprior._fit.integral import Integral
 from pymc_pcprior._fit.marginal import MarginalPosterior
 from pymc_pcprior._fit.result import Fit
+from pymc_pcprior._fit.verdict import factor_text, verdict
 from pymc_pcprior._pytensor.numpy_function import as_parameter
 from pymc_pcprior._typing import Floats
 from pymc_pcprior.bayes_factors import _plots
@@ -28,10 +30,9 @@ from pymc_pcprior.bayes_factors._posterior import (
 )
 from pymc_pcprior.bayes_factors._regression import Regression
 from pymc_pcprior.bayes_factors._response import ErrorsResponse
-from pymc_pcprior.bayes_factors._verdict import factor_text, verdict
 from pymc_pcprior.priors.pc import FrozenPCPrior
 from pymc_pcprior.summaries._heavy_tails import PILES_UP, STEEP_FALL
-from pymc_pcprior.summaries._panel import new_axes
+from pymc_pcprior.summaries._panel import Scale, new_axes
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -137,9 +138,15 @@ class ErrorsFit(Fit):
         draws = joint_draws(self._integral, 400, np.random.default_rng(0), exact=False)
         model: Any = self._integral.grid.model
         _plots.draw_fit(axes[0], model, prob, *draws)
-        for panel, name in zip(axes[1:], self.priors, strict=True):
-            _plots.draw_shape(panel, PC_PRIORS[name].family(), getattr(self, name))
+        self.plot_prior_posterior(ax=axes[1:])
         return axes
+
+    def _hyperparameters(self) -> list[Hyperparameter]:
+        marginals = {name: getattr(self, name) for name in self.priors}
+        return [
+            Hyperparameter.of(name, Scale.of(PC_PRIORS[name].family()), own.without_data(), own)
+            for name, own in marginals.items()
+        ]
 
     def _header(self) -> list[str]:
         priors = ", ".join(

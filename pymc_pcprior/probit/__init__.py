@@ -9,6 +9,7 @@ from pymc_pcprior.probit.multinomial import MultinomialPosterior, fit_multinomia
 from pymc_pcprior.probit.multivariate import MultivariatePosterior, fit_multivariate
 from pymc_pcprior.probit.posterior import Posterior
 from pymc_pcprior.probit.regression import RegressionPosterior, fit
+from pymc_pcprior.probit.result import ProbitFit
 
 __all__ = [
     "SUN",
@@ -18,6 +19,7 @@ __all__ = [
     "MultinomialPosterior",
     "MultivariatePosterior",
     "Posterior",
+    "ProbitFit",
     "RegressionPosterior",
     "TooCostlyError",
     "fit",

@@ -20,12 +20,11 @@ from pymc_pcprior._latent_gaussian.methods import make_settings, solve
 from pymc_pcprior._latent_gaussian.models.state_space import StateSpaceModel
 from pymc_pcprior._latent_gaussian.solution import Settings
 from pymc_pcprior._typing import Floats
+from pymc_pcprior.probit._dynamic_response import DynamicResponse
 from pymc_pcprior.probit._outcomes import binary_with_gaps, note_on_gaps
 from pymc_pcprior.probit._prediction import positive_probability
-from pymc_pcprior.probit._responses import (
-    DynamicResponse,
-)
-from pymc_pcprior.probit.posterior import Labels, Posterior
+from pymc_pcprior.probit.posterior import Posterior
+from pymc_pcprior.probit.result import Labels
 
 
 class Filtered(NamedTuple):

@@ -20,13 +20,12 @@ from pymc_pcprior._latent_gaussian.models.coefficients import (
 )
 from pymc_pcprior._latent_gaussian.solution import Solution
 from pymc_pcprior._typing import Floats
+from pymc_pcprior.probit._gp_response import GPResponse
 from pymc_pcprior.probit._kernels import centred, evaluate
 from pymc_pcprior.probit._outcomes import read_binary
 from pymc_pcprior.probit._prediction import predictive, probability_of_one
-from pymc_pcprior.probit._responses import (
-    GPResponse,
-)
-from pymc_pcprior.probit.posterior import Labels, Posterior
+from pymc_pcprior.probit.posterior import Posterior
+from pymc_pcprior.probit.result import Labels
 
 MAX_ROWS = 20_000
 

@@ -27,7 +27,8 @@ from pymc_pcprior._typing import Floats
 from pymc_pcprior.probit._default_prior import DefaultPrior
 from pymc_pcprior.probit._priors import PriorArguments, ScaledPrior, coefficient_prior
 from pymc_pcprior.probit._unknown_scale import integrate_scale
-from pymc_pcprior.probit.posterior import Labels, Posterior
+from pymc_pcprior.probit.posterior import Posterior
+from pymc_pcprior.probit.result import Labels
 
 
 def read_regression(

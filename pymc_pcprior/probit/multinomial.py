@@ -12,14 +12,11 @@ from pymc_pcprior._latent_gaussian.methods import make_settings
 from pymc_pcprior._latent_gaussian.models.coefficients import Constraints, ReducedModel
 from pymc_pcprior._latent_gaussian.solution import Solution
 from pymc_pcprior._typing import Floats
+from pymc_pcprior.probit._joint_responses import MultinomialResponse, contrasts
 from pymc_pcprior.probit._prediction import orthant_probability, predictive, stacked
 from pymc_pcprior.probit._priors import PriorArguments
-from pymc_pcprior.probit._responses import (
-    MultinomialResponse,
-    contrasts,
-)
 from pymc_pcprior.probit.linear_model import LinearPosterior, read_regression
-from pymc_pcprior.probit.posterior import Labels
+from pymc_pcprior.probit.result import Labels
 
 MAX_CLASSES = 50
 

@@ -15,6 +15,7 @@ from pymc_pcprior._latent_gaussian.methods import make_settings
 from pymc_pcprior._latent_gaussian.models.coefficients import Constraints
 from pymc_pcprior._latent_gaussian.solution import Solution
 from pymc_pcprior._typing import Floats
+from pymc_pcprior.probit._joint_responses import MultivariateResponse
 from pymc_pcprior.probit._outcomes import binary_with_gaps, note_on_gaps
 from pymc_pcprior.probit._prediction import (
     orthant_probability,
@@ -23,11 +24,8 @@ from pymc_pcprior.probit._prediction import (
     stacked,
 )
 from pymc_pcprior.probit._priors import PriorArguments
-from pymc_pcprior.probit._responses import (
-    MultivariateResponse,
-)
 from pymc_pcprior.probit.linear_model import LinearPosterior, read_regression
-from pymc_pcprior.probit.posterior import Labels
+from pymc_pcprior.probit.result import Labels
 
 MAX_JOINT_OUTCOMES = 10
 

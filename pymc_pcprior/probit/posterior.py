@@ -1,75 +1,36 @@
-"""What the results of all probit models share."""
+"""The result of a probit model whose parameters have a Gaussian prior."""
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy import stats
 from scipy.special import ndtri
 
 from pymc_pcprior._fit.data import Data
-from pymc_pcprior._fit.response import Response
-from pymc_pcprior._fit.result import Fit, Variable
-from pymc_pcprior._fit.tables import interval_levels
-from pymc_pcprior._inputs.limits import check_count, check_memory
 from pymc_pcprior._latent_gaussian import policy
 from pymc_pcprior._latent_gaussian.clock import TooCostlyError, time_limit
 from pymc_pcprior._latent_gaussian.inference.evidence import Evidence, UnreliableEvidenceError
 from pymc_pcprior._latent_gaussian.solution import Solution
 from pymc_pcprior._typing import Floats
-
-_METHOD_NAMES = {
-    "exact": "exact, independent draws",
-    "hmc": "Hamiltonian MCMC",
-    "bouncing hmc": "Hamiltonian MCMC with bounces",
-    "gibbs": "Gibbs sampling",
-    "ep": "expectation propagation, an approximation",
-    "pfm": "partially factorised variational Bayes, an approximation",
-    "mf": "mean-field variational Bayes, an approximation",
-}
+from pymc_pcprior.probit.result import Labels, ProbitFit
 
 
-class Labels(NamedTuple):
-    """How a fit's results relate to the caller's data."""
+class Posterior(ProbitFit):
+    """A posterior that is Gaussian given the latent utilities, or a mixture of such.
 
-    title: str
-    coords: dict[str, Sequence[Any]]
-    classes: Any
-    response: Response
-
-
-class Posterior(Fit):
-    """The posterior of a probit model. Summaries are computed when they are first used.
-
-    Attributes
-    ----------
-    method : str
-        What was used: ``"exact"``, ``"hmc"``, ``"bouncing hmc"``, ``"gibbs"``, ``"ep"``, ``"pfm"``
-        or ``"mf"``.
-    converged : bool
-        Whether the iterations settled, or the chains passed their checks.
-    diagnostics : dict
-        The acceptance rate, R-hat and effective sample size, iterations or ELBO, as they apply.
-    coords : dict
-        The labels along each axis of ``mean``.
-    classes : list
-        For a binary outcome, the label that counts as 0, then the one that counts as 1.
+    It has the members of :class:`ProbitFit`. Summaries are computed when they are first used.
     """
-
-    # The name of the reported array.
-    variable = "beta"
 
     def __init__(
         self, labels: Labels, data: Data, solutions: Sequence[Solution], weights: Any = (1.0,)
     ) -> None:
-        title, self.coords, self.classes, response = labels
-        super().__init__(title, data, response, {self.variable: Variable(self.coords)})
         # A prior with an unknown scale makes the posterior a mixture, in the order of the scales.
         self._solutions, self._weights = solutions, np.asarray(weights)
         self._main = solutions[int(self._weights.cumsum().searchsorted(0.5))]
-        self._shape, self._settings = tuple(map(len, self.coords.values())), self._main.settings
+        super().__init__(labels, data, self._main.settings)
         self.method, self.diagnostics = self._main.method, self._main.diagnostics
         self.converged = all(solution.converged for solution in solutions)
 
@@ -117,22 +78,6 @@ class Posterior(Fit):
         """The evidence lower bound of a variational fit."""
         return self.log_evidence if "elbo" in self.diagnostics else None
 
-    def interval(self, prob: float = 0.95) -> tuple[Floats, Floats]:
-        """Equal-tailed credible intervals.
-
-        Parameters
-        ----------
-        prob : float, default 0.95
-            The mass of each.
-
-        Returns
-        -------
-        low, high : ndarray
-            Their ends, in the shape of ``mean``.
-        """
-        low, high = self._quantiles(interval_levels(prob), self.mean.size)
-        return low.reshape(self._shape), high.reshape(self._shape)
-
     def _quantiles(self, levels: Floats, count: int) -> Floats:
         if len(self._solutions) == 1 and self._main.gaussian:
             return self.mean.ravel()[:count] + np.outer(ndtri(levels), self.sd.ravel()[:count])
@@ -157,31 +102,6 @@ class Posterior(Fit):
         moments = self.mean.ravel()[:count], self.sd.ravel()[:count]
         return np.vstack([*moments, self._quantiles(levels, count)]).T
 
-    def draw(self, draws: int = 1000, random_seed: Any = None) -> Floats:
-        """Draw the reported array from the posterior.
-
-        Parameters
-        ----------
-        draws : int, default 1000
-            How many.
-        random_seed : int or Generator, optional
-            Without one, each call gives new draws that follow from the seed of the fit.
-
-        Returns
-        -------
-        ndarray
-            The draws along the first axis, each in the shape of ``mean``.
-        """
-        check_memory(3 * check_count(draws) * np.prod(self._shape, dtype=float), "draws")
-        return self._draw(draws, random_seed)[self.variable]
-
-    @cached_property
-    def _stream(self) -> np.random.Generator:
-        return self._settings.generator("draws")
-
-    def _generator(self, random_seed: Any) -> np.random.Generator:
-        return self._stream if random_seed is None else np.random.default_rng(random_seed)
-
     def _draw(self, count: int, random_seed: Any) -> dict[str, Floats]:
         values = self._main.draw(count, self._generator(random_seed), reuse=random_seed is None)
         return {self.variable: values.reshape(count, *self._shape)}
@@ -196,10 +116,11 @@ class Posterior(Fit):
         return {self.variable: values.reshape(count, *self._shape)}
 
     def _figures(self) -> dict[str, Any]:
-        names = ["mean", "sd", "classes", "method", "converged", "diagnostics"]
+        figures = super()._figures()
         if "_evidence" in vars(self):
-            names += ["log_evidence", "log_evidence_error", "log_evidence_kind"]
-        return {name: getattr(self, name) for name in names}
+            names = ["log_evidence", "log_evidence_error", "log_evidence_kind"]
+            figures |= {name: getattr(self, name) for name in names}
+        return figures
 
     def _predict(self, X: Any, predict: Callable[[Solution, Any], Floats]) -> Floats:
         """A prediction from the design of new rows."""
@@ -214,10 +135,7 @@ class Posterior(Fit):
         return np.minimum(np.tensordot(self._weights, each, 1), np.max(each, axis=0))
 
     def _header(self) -> list[str]:
-        checks = ", ".join(f"{name} {value:.4g}" for name, value in self.diagnostics.items())
-        lines = [self._title, f"Method: {_METHOD_NAMES[self.method]} ({checks})"]
-        if not self.converged:
-            lines.append("NOT CONVERGED: do not rely on these figures.")
+        lines = super()._header()
         # An estimate can take seconds, so a large fit shows it only once it has been asked for.
         cheap = not self._main.exact or self._main.model.size <= policy.PRINTED_EVIDENCE_SITES
         if cheap or "_evidence" in vars(self):

@@ -14,11 +14,9 @@ from pymc_pcprior._typing import Floats
 from pymc_pcprior.probit._outcomes import read_binary
 from pymc_pcprior.probit._prediction import probability_of_one
 from pymc_pcprior.probit._priors import PriorArguments
-from pymc_pcprior.probit._responses import (
-    BinaryResponse,
-)
+from pymc_pcprior.probit._responses import BinaryResponse
 from pymc_pcprior.probit.linear_model import LinearPosterior, read_regression
-from pymc_pcprior.probit.posterior import Labels
+from pymc_pcprior.probit.result import Labels
 
 
 class RegressionPosterior(LinearPosterior):

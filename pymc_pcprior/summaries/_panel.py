@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -36,20 +36,32 @@ def new_axes(count: int, given: Any = None) -> NDArray[Any]:
     return axes[:count]
 
 
-def _scale(family: Family) -> tuple[Map, Map, str]:
-    """The map from a value to its place on the axis, its inverse, and its name."""
-    lower, upper = family.support
-    if family.base == np.inf:  # Brings the base model in from infinity.
-        # The distance falls like a power far out, so that power of the value is nearly linear in it.
+class Scale(NamedTuple):
+    """What the axis of a parameter depends on."""
+
+    support: tuple[float, float]
+    base: float
+    #: For a base at infinity: the power of the value by which the distance falls far out.
+    power: float = 1.0
+
+    @classmethod
+    def of(cls, family: Family) -> Scale:
+        if family.base < np.inf:
+            return cls(family.support, family.base)
         near, far = family.evaluate("distance_anywhere", [1e3, 1e4])
-        power = round(float(np.log10(near / far)), 1)
-        name = "reciprocal" if power == 1 else f"power -{power:g}"
-        return (lambda x: -(x**-power)), (lambda u: np.abs(u) ** (-1 / power)), name
-    if lower == -np.inf:
-        return np.arcsinh, np.sinh, "asinh"
-    if upper == np.inf and lower == 0 and family.base > 0:
-        return np.log, np.exp, "log"
-    return np.asarray, np.asarray, ""
+        return cls(family.support, family.base, round(float(np.log10(near / far)), 1))
+
+    def maps(self) -> tuple[Map, Map, str]:
+        """The map from a value to its place on the axis, its inverse, and its name."""
+        (lower, upper), base, power = self
+        if base == np.inf:  # This brings the base model in, and is nearly linear in the distance.
+            name = "reciprocal" if power == 1 else f"power -{power:g}"
+            return (lambda x: -(x**-power)), (lambda u: np.abs(u) ** (-1 / power)), name
+        if lower == -np.inf:
+            return np.arcsinh, np.sinh, "asinh"
+        if upper == np.inf and lower == 0 and base > 0:
+            return np.log, np.exp, "log"
+        return np.asarray, np.asarray, ""
 
 
 def _ticks(forward: Map, backward: Map, low: float, high: float, base: float) -> list[float]:
@@ -75,7 +87,7 @@ def _ticks(forward: Map, backward: Map, low: float, high: float, base: float) ->
 
 def draw_panel(
     ax: Axes,
-    family: Family,
+    scale: Scale,
     label: str,
     prior_cdf: Map,
     posterior_cdf: Map,
@@ -87,10 +99,10 @@ def draw_panel(
 
     ``span`` holds the ends of the prior's bulk, and then those of the posterior.
     """
-    forward, backward, scale_name = _scale(family)
+    forward, backward, scale_name = scale.maps()
     with np.errstate(divide="ignore", invalid="ignore"):
-        places = forward(np.append(span, family.base))
-        limits = forward(np.array(family.support, dtype=float))
+        places = forward(np.append(span, scale.base))
+        limits = forward(np.array(scale.support, dtype=float))
         # A vague prior must not squeeze the posterior and the base value into a corner.
         reach = 1.5 * np.ptp(places[-3:])
         places = places.clip(places[-3:].min() - reach, places[-3:].max() + reach)
@@ -109,7 +121,7 @@ def draw_panel(
         # A prior may have a pole, which would flatten all else.
         ax.set_ylim(0, 1.08 * np.nanmax([peak, min(heights.max(), 2 * np.quantile(heights, 0.9))]))
         if scale_name:
-            ticks = _ticks(forward, backward, low, high, family.base)
+            ticks = _ticks(forward, backward, low, high, scale.base)
             labels = [f"{tick:.4g}".replace("inf", "\N{INFINITY}") for tick in ticks]
             ax.set_xticks(forward(np.array(ticks)), labels)
     ax.axvline(float(places[-1]), color="0.25", linestyle="--", linewidth=1.2, label="base model")

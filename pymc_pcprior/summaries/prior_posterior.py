@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from pytensor.compile.mode import Mode
 
 from pymc_pcprior.summaries._draws import pymc_model
-from pymc_pcprior.summaries._panel import draw_panel, new_axes
+from pymc_pcprior.summaries._panel import Scale, draw_panel, new_axes
 from pymc_pcprior.summaries._variables import (
     ModelPrior,
     element_labels,
@@ -126,7 +126,7 @@ def _draw_element(ax: Axes, prior: ModelPrior, label: str, draws: Any, setting: 
     bulk = np.median(prior.ppf([0.1, 0.9], setting), axis=0)
     draw_panel(
         ax,
-        prior.family,
+        Scale.of(prior.family),
         label,
         prior_cdf=lambda x: prior.cdf(x, setting).mean(0),
         posterior_cdf=lambda x: np.searchsorted(draws, x, side="right") / draws.size,

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from scipy import special, stats
 
 import pymc_pcprior as pcp
-from pymc_pcprior.bayes_factors._verdict import verdict
+from pymc_pcprior._fit.verdict import verdict
 from tests.bayes_factors import brute_force
 from tests.helpers import assert_follows, draws_of
 

@@ -54,5 +54,5 @@ class ExactHMC(Sampler):
     def advance(self, z: Floats, rng: np.random.Generator) -> Floats:
         return self._move(z, rng)[0]
 
-    def component_means(self, z: Floats) -> Floats:
+    def kept(self, z: Floats) -> Floats:
         return self._model.expected_state(z.T)

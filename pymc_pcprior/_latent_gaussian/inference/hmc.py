@@ -92,5 +92,5 @@ class HMC(Sampler):
     def advance(self, point: Position, rng: np.random.Generator) -> Position:
         return self.transition(point, rng)[0]
 
-    def component_means(self, point: Position) -> Floats:
+    def kept(self, point: Position) -> Floats:
         return self.conditional.state(point.w)

@@ -15,9 +15,11 @@ def factor_text(log_factor: float) -> str:
     return f"{Decimal(log_factor).exp():.3g}" if abs(log_factor) < 1e6 else f"exp({log_factor:.6g})"
 
 
-def verdict(log_bf01: float, base: str, extension: str) -> str:
+def verdict(log_bf01: float, base: str, extension: str, *, is_bound: bool = False) -> str:
     """Such as "strong evidence for skewness (Bayes factor 31.2)"."""
     size = abs(log_bf01)
     strength = next(word for start, word in _STRENGTHS.items() if size >= np.log(start))
     favoured = base if log_bf01 > 0 else extension
-    return f"{strength} evidence for {favoured} (Bayes factor {factor_text(size)})"
+    return (
+        f"{strength} evidence for {favoured} (Bayes factor {'over ' * is_bound}{factor_text(size)})"
+    )
