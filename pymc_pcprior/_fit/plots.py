@@ -51,24 +51,34 @@ def draw_band(ax: Axes, x: Any, table: Floats, color: str, label: str) -> None:
     ax.plot(x, table[:, 0], color=color, label=label, gid="legend")
 
 
+def _typical_change(values: Floats) -> float:
+    """The switch of a two-valued column, or two standard deviations."""
+    reach = np.ptp(values) or 1.0
+    unit = (values - values.min()) / reach  # Squares would overflow in extreme units.
+    return reach * (1 if ((unit == 0) | (unit == 1)).all() else 2 * unit.std())
+
+
 def draw_coefficients(
-    ax: Axes | None, table: pd.DataFrame, data: Data, prob: float, max_rows: int
+    ax: Axes | None,
+    table: pd.DataFrame,
+    data: Data,
+    prob: float,
+    max_rows: int,
+    values: list[Floats] | None = None,
 ) -> Axes:
-    """Intervals of the ``max_rows`` clearest coefficients, for a typical change of their columns."""
+    """Intervals of the ``max_rows`` clearest coefficients, for a typical change of their columns.
+
+    The coefficients multiply these ``values``, or else the design's columns in turn.
+    """
     import matplotlib.pyplot as plt
 
-    p = data.design.shape[1]
-    column = np.arange(len(table)) % p
-    slopes = np.flatnonzero((column != data.columns.intercept) | (p == 1))
+    column = np.arange(len(table)) % data.design.shape[1]
+    varies = [np.ptp(own) > 0 for own in values] if values else column != data.columns.intercept
+    slopes = np.flatnonzero(varies) if np.any(varies) else np.arange(len(table))
     clarity = np.abs(table["mean"] / table["sd"]).to_numpy()[slopes]
     shown = np.sort(slopes[np.argsort(-clarity)[:max_rows]])
-    values = dense(data.design[:, column[shown]])
-    reach = np.where(np.ptp(values, axis=0) > 0, np.ptp(values, axis=0), 1)
-    unit = (values - values.min(0)) / reach
-    two_valued = ((unit == 0) | (unit == 1)).all(0)
-    mean, _, low, high = (
-        table.to_numpy()[shown].T * reach * np.where(two_valued, 1, 2 * unit.std(0))
-    )
+    columns = [values[j] for j in shown] if values else dense(data.design[:, column[shown]]).T
+    mean, _, low, high = table.to_numpy()[shown].T * list(map(_typical_change, columns))
     ax = ax or plt.subplots(figsize=(6.4, 1.3 + 0.27 * len(shown)), layout="constrained")[1]
     heights = -np.arange(len(shown))
     ax.axvline(0, color="0.6", linewidth=0.8)

@@ -43,7 +43,7 @@ def as_frame(table: Any, name: str) -> pd.DataFrame:
 def _pandas_values(column: nw.Series) -> Any:
     # `to_pandas` would need pyarrow. An enum keeps the order of its categories.
     if isinstance(column.dtype, nw.Enum):
-        return pd.Categorical(column.to_numpy(), list(column.dtype.categories))
+        return pd.Categorical(column.to_numpy(), list(column.dtype.categories), ordered=True)
     return column.to_numpy()
 
 
@@ -142,6 +142,31 @@ def class_column(
     if (positions < 0).any():
         raise _unknown_label(name, labels[positions.argmin()], known)
     return Classes(positions[codes], known)
+
+
+def is_ordered(values: Any, name: str = "y") -> bool:
+    """Whether a column is a categorical whose categories have an order."""
+    return bool(getattr(as_frame(values, name).dtypes.iloc[0], "ordered", False))
+
+
+def ordered_column(values: Any, name: str = "y") -> Classes:
+    """Code an ordered categorical, or numbers, from the lowest class to the highest."""
+    column = as_column(values, name)
+    if is_ordered(column):
+        return class_column(column, name)
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        found = column.cat.categories
+    else:
+        found = pd.Index(column.unique())
+    if pd.api.types.infer_dtype(found) not in _NUMERIC_KINDS:
+        raise ValueError(
+            f"{name} has labels with no order, such as {found[:4].tolist()}. Give numbers, "
+            f"pd.Categorical({name}, [lowest, ..., highest], ordered=True) or a polars Enum; or use "
+            "fit_multinomial for classes that have no order."
+        )
+    refuse_rows(np.isinf(column.to_numpy(float)), column.index, f"{name} is infinite")
+    labels = found.sort_values()
+    return Classes(labels.get_indexer(column.to_numpy()).astype(np.int64), labels.tolist())
 
 
 def _unknown_label(name: str, label: Any, known: list[Any]) -> ValueError:

@@ -184,7 +184,8 @@ def _constant_columns(values: Any) -> list[int]:
     return candidates[(dense(values[:, candidates]) == head[0, candidates]).all(0)].tolist()
 
 
-def _is_intercept(label: str, value: float) -> bool:
+def is_intercept(label: str, value: float) -> bool:
+    """Whether a constant column with this name or number is meant as an intercept."""
     if label.removeprefix("column_").isdigit():  # How pandas and polars label unnamed columns.
         return value == 1
     return "".join(filter(str.isalpha, label)).casefold() in _INTERCEPT_NAMES
@@ -198,7 +199,7 @@ def design_matrix(X: Any, intercept: bool | None, name: str = "X") -> tuple[Any,
     values, given = _read(X, name)
     names = given or _numbered(values.shape[1])
     constants = _constant_columns(values)
-    own = [j for j in constants if _is_intercept(given[j] if given else str(j), values[0, j])][:1]
+    own = [j for j in constants if is_intercept(given[j] if given else str(j), values[0, j])][:1]
     if intercept is None and (unclear := [j for j in constants if j not in own]):
         raise ValueError(
             f"Column {names[unclear[0]]!r} of {name} is {values[0, unclear[0]]:g} in every row. Pass "

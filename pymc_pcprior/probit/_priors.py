@@ -1,7 +1,7 @@
 """Priors for the coefficients of the regression models."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from pymc_pcprior._pytensor.numpy_function import numpy_function
 from pymc_pcprior._typing import Floats
 from pymc_pcprior.likelihoods.skew_normal import SkewNormal
 from pymc_pcprior.priors.scale import PCSigma
-from pymc_pcprior.probit._default_prior import DEFAULT_SD, DefaultPrior
+from pymc_pcprior.probit._default_prior import DEFAULT_SD
 
 
 class PriorArguments(NamedTuple):
@@ -30,6 +30,14 @@ class PriorArguments(NamedTuple):
     def is_default(self) -> bool:
         """Whether the prior's covariance comes from the design."""
         return self.cov is None and self.prior is None and isinstance(self.sd, str | None)
+
+
+class Default(Protocol):
+    """A model's default prior, as :class:`DefaultPrior` is a regression's."""
+
+    def mean(self) -> Floats: ...
+
+    def root(self, slope_sd: float = DEFAULT_SD) -> Any: ...
 
 
 class ScaledPrior(NamedTuple):
@@ -73,7 +81,7 @@ def _conjugate(prior: Any, shape: tuple[int, ...]) -> ConstrainedGaussian:
 
 
 def coefficient_prior(
-    coords: dict[str, Any], arguments: PriorArguments, default: DefaultPrior | None
+    coords: dict[str, Any], arguments: PriorArguments, default: Default | None
 ) -> ConstrainedGaussian | ScaledPrior:
     """The prior that a caller's arguments describe, for coefficients with these labels."""
     mean, sd, cov, prior, _ = arguments

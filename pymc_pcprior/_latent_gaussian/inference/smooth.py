@@ -1,0 +1,170 @@
+"""Kernels for a smooth posterior that is not Gaussian given the utilities.
+
+Points are the rows of a matrix, one for each chain.
+"""
+
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from pymc_pcprior._latent_gaussian.clock import check_clock
+from pymc_pcprior._latent_gaussian.inference.chains import CHAINS
+from pymc_pcprior._typing import Floats
+
+_ACCEPTANCE, _MAX_STEPS = 0.8, 400
+#: Warm-up takes windows of this many transitions, from the first number of them to the second.
+_WINDOW, _FEWEST_WINDOWS, _MOST_WINDOWS = 8, 4, 24
+
+
+class Target(Protocol):
+    """A density on all real vectors, perhaps given auxiliary variables that each chain has."""
+
+    #: The forecast seconds of one evaluation for one chain.
+    cost: float
+
+    def log_density(self, points: Floats, auxiliary: Any = None, /) -> tuple[Floats, Floats]:
+        """Its values, up to a constant, and its gradients."""
+
+    def refreshed(self, points: Floats, auxiliary: Any, rng: np.random.Generator, /) -> Any:
+        """The auxiliary variables after an update given the points. They start as None."""
+
+
+class State(NamedTuple):
+    points: Floats
+    values: Floats
+    gradients: Floats
+    auxiliary: Any = None
+
+
+class IndependenceSampler:
+    """Metropolis-Hastings with Student t proposals, for a target without auxiliary variables."""
+
+    name = "metropolis"
+
+    def __init__(self, target: Target, centre: Floats, root: Floats) -> None:
+        self._target, self._centre, self._root, self.cost = target, centre, root, target.cost
+        # With fewer degrees of freedom, the radius alone would spoil many dimensions.
+        self._df = 4 + centre.size
+
+    def propose(self, count: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
+        """Points, with their log importance weights."""
+        check_clock()
+        size, df = self._centre.size, self._df
+        t = rng.standard_normal((count, size)) * np.sqrt(df / rng.chisquare(df, (count, 1)))
+        points = self._centre + t @ self._root.T
+        log_proposal = -(df + size) / 2 * np.log1p(np.vecdot(t, t) / df)
+        return points, self._target.log_density(points)[0] - log_proposal
+
+    def advance(self, position: Any, rng: np.random.Generator) -> tuple[Floats, Floats]:
+        (old, old_weights), (new, weights) = position, self.propose(len(position[0]), rng)
+        moves = old_weights - weights < rng.standard_exponential(weights.size)
+        return np.where(moves[:, None], new, old), np.where(moves, weights, old_weights)
+
+    def kept(self, position: Any) -> Floats:
+        return position[0].T
+
+
+class AdaptiveHMC:
+    """Hamiltonian Monte Carlo, with a dense metric that warm-up learns from gradients."""
+
+    name = "hmc"
+
+    def __init__(self, target: Target, root: Floats) -> None:
+        """``root`` is a square root of a first guess at the covariance."""
+        self._target, self._root = target, root
+        self._step, self._duration = len(root) ** -0.25, np.pi / 2
+
+    @property
+    def _steps(self) -> float:
+        return min(self._duration / self._step, _MAX_STEPS)
+
+    @property
+    def cost(self) -> float:
+        return (self._steps + 2) * self._target.cost
+
+    def _refreshed(self, points: Floats, auxiliary: Any, rng: np.random.Generator) -> State:
+        auxiliary = self._target.refreshed(points, auxiliary, rng)
+        return State(points, *self._target.log_density(points, auxiliary), auxiliary)
+
+    def _move(self, start: State, steps: float, rng: np.random.Generator) -> tuple[State, Floats]:
+        """The next state, and the acceptance probabilities."""
+        points, values, gradients, auxiliary = start
+        # An occasional short step frees a chain from a place where the density is steep.
+        sizes = self._step * rng.uniform(0.8, 1.2, (len(points), 1))
+        sizes[rng.random(len(points)) < 0.05] /= 4
+        momenta = rng.standard_normal(points.shape)
+        before, force = np.vecdot(momenta, momenta) / 2 - values, gradients @ self._root
+        with np.errstate(all="ignore"):  # An unstable trajectory is simply rejected.
+            for _ in range(max(round(steps * rng.uniform(0.7, 1.3)), 1)):
+                check_clock()
+                momenta += sizes / 2 * force
+                points = points + (sizes * momenta) @ self._root.T
+                values, gradients = self._target.log_density(points, auxiliary)
+                force = gradients @ self._root
+                momenta += sizes / 2 * force
+            gain = before - np.vecdot(momenta, momenta) / 2 + values
+            chances = np.where(np.isfinite(gain), np.exp(np.minimum(gain, 0)), 0)
+        rejected = rng.random(chances.size) >= chances
+        for new, old in zip((points, values, gradients), start, strict=False):
+            new[rejected] = old[rejected]
+        return State(points, values, gradients, auxiliary), chances
+
+    def advance(self, state: State, rng: np.random.Generator) -> State:
+        if state.auxiliary is not None:
+            state = self._refreshed(state.points, state.auxiliary, rng)
+        return self._move(state, self._steps, rng)[0]
+
+    def kept(self, state: State) -> Floats:
+        return state.points.T
+
+    def warm_up(self, centre: Floats, rng: np.random.Generator) -> State:
+        """Start near a point, and tune until the chains have stopped drifting."""
+        points = centre + 0.5 * rng.standard_normal((CHAINS, centre.size)) @ self._root.T
+        state, earlier = self._refreshed(points, None, rng), centre
+        for window in range(1, _MOST_WINDOWS + 1):
+            state, points, moves, changes = self._window(state, 4 * window + 4, 1.5, rng)
+            self._root = self._root @ _whitening(
+                np.linalg.solve(self._root, moves.T).T, changes @ self._root
+            )
+            shift, earlier = points.mean((0, 1)) - earlier, points.mean((0, 1))
+            drift = np.abs(shift) / (points.std(1).mean(0) + 1e-300)
+            if window >= _FEWEST_WINDOWS and drift.max() < 0.7:
+                break
+            # A chain that has hardly moved is stuck where the others will never go.
+            stuck = (np.diff(points, axis=0) != 0).any(2).sum(0) < 2
+            if stuck.any() and not stuck.all():
+                points = state.points.copy()
+                points[stuck] = rng.choice(points[~stuck], stuck.sum())
+                state = self._refreshed(points, state.auxiliary, rng)
+        for rate in (1.0, 0.4):
+            state, points, *_ = self._window(state, _MAX_STEPS, rate, rng)
+            # Steep sides, or auxiliary variables, make the density wider than its curvature says.
+            widths = points.std((0, 1)) / np.linalg.norm(self._root, axis=1)
+            self._duration = np.pi / 2 * max(widths.max(), 1)
+        return state
+
+    def _window(
+        self, state: State, most_steps: int, rate: float, rng: np.random.Generator
+    ) -> tuple[State, Floats, Floats, Floats]:
+        """Tune the step. Also return the points visited, their moves and their gradients' changes."""
+        visited, moves, changes = [], [], []
+        for _ in range(_WINDOW):
+            start = self._refreshed(state.points, state.auxiliary, rng)
+            state, chances = self._move(start, min(self._steps, most_steps), rng)
+            self._step = min(self._step * np.exp(rate * (chances.mean() - _ACCEPTANCE)), 1.2)
+            visited.append(state.points)
+            moves.append(state.points - start.points)
+            changes.append(state.gradients - start.gradients)
+        return state, np.array(visited), np.vstack(moves), np.vstack(changes)
+
+
+def _whitening(moves: Floats, changes: Floats) -> Floats:
+    """A root of the covariance that best explains how the gradient changed with these moves.
+
+    It is the geometric mean of the moves' Gram matrix and the inverse of the changes'. For a
+    Gaussian that is exact, even far from equilibrium. Directions without moves stay as they are.
+    """
+    ridge = np.eye(moves.shape[1]) * (0.01 * np.mean(moves**2) * len(moves) + 1e-12)
+    lower = np.linalg.cholesky(moves.T @ moves + ridge)
+    _, values, vectors = np.linalg.svd(np.vstack([changes, np.sqrt(ridge)]) @ lower, False)
+    return lower @ vectors.T / np.sqrt(values)
