@@ -10,8 +10,6 @@ import pandas as pd
 
 from pymc_pcprior._arviz import label_text
 from pymc_pcprior._fit.data import Data, read_data
-from pymc_pcprior._fit.result import Variable
-from pymc_pcprior._fit.tables import describe
 from pymc_pcprior._latent_gaussian.clock import time_limit
 from pymc_pcprior._latent_gaussian.inference.ep import expectation_propagation
 from pymc_pcprior._latent_gaussian.inference.evidence import Evidence
@@ -25,8 +23,8 @@ from pymc_pcprior._latent_gaussian.models.sun import SUN
 from pymc_pcprior._latent_gaussian.solution import Settings, sampled_evidence
 from pymc_pcprior._typing import Floats
 from pymc_pcprior.probit._default_prior import DefaultPrior
+from pymc_pcprior.probit._mixture import Unknown, integrate
 from pymc_pcprior.probit._priors import PriorArguments, ScaledPrior, coefficient_prior
-from pymc_pcprior.probit._unknown_scale import integrate_scale
 from pymc_pcprior.probit.posterior import Posterior
 from pymc_pcprior.probit.result import Labels
 
@@ -87,14 +85,14 @@ class LinearPosterior(Posterior):
         self.scale: pd.Series | None = None
         with time_limit(settings.max_seconds):
             if isinstance(prior, ScaledPrior):
-                solutions, self.scale, self._marginal, self._evidence = integrate_scale(
-                    lambda scale: CoefficientModel(prior.at(scale).given(*constraints)),
-                    prior.scale_prior,
+                mixture = integrate(
+                    lambda scales: CoefficientModel(prior.at(scales[0]).given(*constraints)),
+                    [Unknown("scale", [prior.scale_prior], title="prior scale")],
                     settings,
                 )
-                super().__init__(labels, data, solutions, self.scale.to_numpy())
-                self._settings = settings
-                self.variables["scale"] = Variable(rows=["prior scale"])
+                scales = pd.Index(mixture.nodes[:, 0], name="scale")
+                self.scale = pd.Series(mixture.weights, scales, name="probability")
+                super().__init__(labels, data, mixture)
             else:
                 model = CoefficientModel(self._conjugate_form())
                 super().__init__(labels, data, [solve(model, settings)])
@@ -113,7 +111,7 @@ class LinearPosterior(Posterior):
 
     @cached_property
     def _evidence(self) -> Evidence:
-        joint = self._main.evidence
+        joint = (self._mixture or self._main).evidence
         if self._prior is None or not self._prior.constraints:
             return joint
         # A skewed prior is a Gaussian given constraints of its own, whose probability divides out.
@@ -124,28 +122,6 @@ class LinearPosterior(Posterior):
             return joint._replace(log=joint.log - ep.log_evidence)
         own = sampled_evidence(model, self._settings)
         return Evidence(joint.log - own.log, float(np.hypot(joint.error, own.error)), joint.kind)
-
-    def _draw(self, count: int, random_seed: Any) -> dict[str, Floats]:
-        if self.scale is None:
-            return super()._draw(count, random_seed)
-        # One level picks a node of the grid, and a scale from the part that the node stands for.
-        rng, values = self._generator(random_seed), np.empty((count, np.prod(self._shape)))
-        levels = rng.random(count)
-        nodes = self._weights.cumsum()[:-1].searchsorted(levels)
-        with time_limit(self._settings.max_seconds):
-            for node, own in zip(*np.unique(nodes, return_counts=True), strict=True):
-                values[nodes == node] = self._solutions[node].draw(
-                    own, rng, reuse=random_seed is None
-                )
-        return {
-            self.variable: values.reshape(count, *self._shape),
-            "scale": self._marginal.ppf(levels),
-        }
-
-    def _describe(self, name: str, levels: Floats, count: int) -> Floats:
-        if name != "scale":
-            return super()._describe(name, levels, count)
-        return describe(self._marginal.ppf((np.arange(20_000) + 0.5) / 20_000)[None], levels)
 
     @cached_property
     def prior_sensitivity(self) -> Floats:
@@ -160,8 +136,8 @@ class LinearPosterior(Posterior):
 
     def _header(self) -> list[str]:
         lines = super()._header()
-        if self.scale is not None:
-            median = self._marginal.median()
+        if self._mixture:
+            median = np.median(self._mixture.values)
             lines.append(f"Prior scale: integrated out, posterior median {median:.2g}")
         labels = pd.MultiIndex.from_product(list(self.coords.values()))
         if len(weak := labels[self.prior_sensitivity.ravel() > 0.5]):

@@ -10,12 +10,23 @@ from scipy import stats
 from scipy.special import ndtri
 
 from pymc_pcprior._fit.data import Data
+from pymc_pcprior._fit.hyperparameter import Hyperparameter
+from pymc_pcprior._fit.tables import describe
 from pymc_pcprior._latent_gaussian import policy
 from pymc_pcprior._latent_gaussian.clock import TooCostlyError, time_limit
 from pymc_pcprior._latent_gaussian.inference.evidence import Evidence, UnreliableEvidenceError
 from pymc_pcprior._latent_gaussian.solution import Solution
 from pymc_pcprior._typing import Floats
+from pymc_pcprior.probit._mixture import Mixture
 from pymc_pcprior.probit.result import Labels, ProbitFit
+
+
+def stored_states(solution: Solution, count: int, rng: np.random.Generator) -> Floats:
+    """Draws of the state in columns. Reusing the stored means saves a second run of the sampler."""
+    if not solution.gaussian and solution.settings.draws < count:
+        return solution.draw_states(count, rng)
+    means = solution.component_means
+    return solution.add_noise(means[:, np.linspace(0, means.shape[1] - 1, count).astype(int)], rng)
 
 
 class Posterior(ProbitFit):
@@ -25,14 +36,29 @@ class Posterior(ProbitFit):
     """
 
     def __init__(
-        self, labels: Labels, data: Data, solutions: Sequence[Solution], weights: Any = (1.0,)
+        self,
+        labels: Labels,
+        data: Data,
+        solutions: Sequence[Solution] | Mixture,
+        weights: Any = (1.0,),
     ) -> None:
-        # A prior with an unknown scale makes the posterior a mixture, in the order of the scales.
+        self._mixture = mixture = solutions if isinstance(solutions, Mixture) else None
+        if isinstance(solutions, Mixture):
+            weights, solutions = solutions.weights, solutions.solutions
         self._solutions, self._weights = solutions, np.asarray(weights)
         self._main = solutions[int(self._weights.cumsum().searchsorted(0.5))]
-        super().__init__(labels, data, self._main.settings)
+        if mixture:
+            offsets = np.log(mixture.nodes / np.median(mixture.values, axis=0))
+            self._main = solutions[int(np.abs(offsets).sum(1).argmin())]
+        super().__init__(labels, data, (mixture or self._main).settings)
         self.method, self.diagnostics = self._main.method, self._main.diagnostics
         self.converged = all(solution.converged for solution in solutions)
+        if mixture:
+            self.converged &= mixture.converged
+            for unknown in mixture.unknowns:
+                self.variables[unknown.name] = unknown.variable
+                priors = list(unknown.priors)
+                self.priors[unknown.name] = priors if unknown.coords else priors[0]
 
     @cached_property
     def mean(self) -> Floats:
@@ -51,12 +77,12 @@ class Posterior(ProbitFit):
 
     @cached_property
     def mode(self) -> Floats:
-        """The posterior mode, whatever the method. An unknown prior scale is held near its median."""
+        """The posterior mode, whatever the method. Hyperparameters are held near their medians."""
         return self._main.mode.reshape(self._shape)
 
     @cached_property
     def _evidence(self) -> Evidence:
-        return self._main.evidence
+        return (self._mixture or self._main).evidence
 
     @property
     def log_evidence(self) -> float:
@@ -82,7 +108,7 @@ class Posterior(ProbitFit):
         if len(self._solutions) == 1 and self._main.gaussian:
             return self.mean.ravel()[:count] + np.outer(ndtri(levels), self.sd.ravel()[:count])
         rng = self._settings.generator("interval")
-        total = max(self._settings.draws / self._weights.max(), 1000)
+        total = max(self._settings.draws / max(self._weights.max(), 0.25), 1000)
         states = []
         for solution, weight in zip(self._solutions, self._weights, strict=True):
             means, wanted = solution.component_means, round(weight * total)
@@ -97,27 +123,50 @@ class Posterior(ProbitFit):
         return np.hstack(ends)
 
     def _describe(self, name: str, levels: Floats, count: int) -> Floats:
+        if self._mixture and name in (values := self._mixture.named(self._mixture.values)):
+            return describe(np.atleast_2d(values[name].T)[:count], levels)
         if name != self.variable:
             return super()._describe(name, levels, count)
         moments = self.mean.ravel()[:count], self.sd.ravel()[:count]
         return np.vstack([*moments, self._quantiles(levels, count)]).T
 
+    def _hyperparameters(self) -> list[Hyperparameter]:
+        return self._mixture.hyperparameters() if self._mixture else []
+
+    def _mixed(
+        self, count: int, rng: np.random.Generator, draw: Callable[[Solution, int], Floats]
+    ) -> tuple[Floats, dict[str, Floats]]:
+        """Draws in rows, each from the solution that goes with a draw of the hyperparameters."""
+        if len(self._solutions) == 1 and not self._mixture:
+            return draw(self._main, count), {}
+        if mixture := self._mixture:
+            chosen = rng.integers(len(mixture.values), size=count)
+            nodes, named = mixture.node_of_value[chosen], mixture.named(mixture.values[chosen])
+        else:
+            nodes, named = self._weights.cumsum()[:-1].searchsorted(rng.random(count)), {}
+        values = np.empty(0)
+        with time_limit(self._settings.max_seconds):
+            for node, own in zip(*np.unique(nodes, return_counts=True), strict=True):
+                block = draw(self._solutions[node], own)
+                values = values if values.size else np.empty((count, block.shape[1]))
+                values[nodes == node] = block
+        return values, named
+
     def _draw(self, count: int, random_seed: Any) -> dict[str, Floats]:
-        values = self._main.draw(count, self._generator(random_seed), reuse=random_seed is None)
-        return {self.variable: values.reshape(count, *self._shape)}
+        rng, reuse = self._generator(random_seed), random_seed is None
+        values, named = self._mixed(count, rng, lambda own, k: own.draw(k, rng, reuse=reuse))
+        return {self.variable: values.reshape(count, *self._shape)} | named
 
     def _fixed_draws(self, count: int) -> dict[str, Floats]:
-        rng, solution = self._settings.generator("predictions"), self._main
-        if len(self._solutions) > 1 or (not solution.gaussian and self._settings.draws < count):
-            return self._draw(count, rng)
-        means = solution.component_means  # Reusing them saves a second run of the sampler.
-        means = means[:, np.linspace(0, means.shape[1] - 1, count).astype(int)]
-        values = solution.model.draw_parameters(solution.add_noise(means, rng), rng)
-        return {self.variable: values.reshape(count, *self._shape)}
+        rng = self._settings.generator("predictions")
+        values, named = self._mixed(
+            count, rng, lambda own, k: own.model.draw_parameters(stored_states(own, k, rng), rng)
+        )
+        return {self.variable: values.reshape(count, *self._shape)} | named
 
     def _figures(self) -> dict[str, Any]:
         figures = super()._figures()
-        if "_evidence" in vars(self):
+        if self._mixture or "_evidence" in vars(self):
             names = ["log_evidence", "log_evidence_error", "log_evidence_kind"]
             figures |= {name: getattr(self, name) for name in names}
         return figures
@@ -138,7 +187,7 @@ class Posterior(ProbitFit):
         lines = super()._header()
         # An estimate can take seconds, so a large fit shows it only once it has been asked for.
         cheap = not self._main.exact or self._main.model.size <= policy.PRINTED_EVIDENCE_SITES
-        if cheap or "_evidence" in vars(self):
+        if cheap or self._mixture or "_evidence" in vars(self):
             with suppress(UnreliableEvidenceError, TooCostlyError):
                 log, error, kind = self._evidence
                 margin = "" if np.isnan(error) else f" +/- {error:.2g}"

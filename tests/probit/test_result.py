@@ -45,6 +45,7 @@ def test_pc_prior_matches_quadrature(signal):
     Weighted(truth.points[:, :2], truth.log_weights).check(fit)
     table = fit.summary(0.8)
     assert list(table.index) == ["intercept", "x0", "prior scale"]
+    assert [ax.get_xlabel() for ax in fit.plot_prior_posterior()] == ["prior scale"]
     assert_close((table["mean"] - truth.mean) / truth.sd, 0, 0.05)
     assert_close(table["sd"] / truth.sd, 1, 0.05)
     for end, level in [("10%", 0.1), ("90%", 0.9)]:

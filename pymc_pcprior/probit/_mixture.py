@@ -1,0 +1,250 @@
+"""Integrate a latent Gaussian model over a few hyperparameters.
+
+EP's evidence finds their posterior, and unbiased estimates of the evidence then correct it. The
+model is solved at a few dozen values at most, each of which stands for the values around it.
+"""
+
+from collections import deque
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import ndtr
+
+from pymc_pcprior._fit.axis import log_axis
+from pymc_pcprior._fit.data import Coords
+from pymc_pcprior._fit.grid import Grid, Node, Point
+from pymc_pcprior._fit.hyperparameter import STANDARD_DEVIATION, Hyperparameter
+from pymc_pcprior._fit.result import Variable
+from pymc_pcprior._fit.surrogate import Cloud, Surrogate
+from pymc_pcprior._latent_gaussian.clock import check_clock, time_limit
+from pymc_pcprior._latent_gaussian.inference.ep import EPFit, Sites, expectation_propagation
+from pymc_pcprior._latent_gaussian.inference.evidence import Evidence, UnreliableEvidenceError
+from pymc_pcprior._latent_gaussian.methods import solve, warn_unless_converged
+from pymc_pcprior._latent_gaussian.protocols import Model
+from pymc_pcprior._latent_gaussian.solution import Settings, Solution, sampled_evidence
+from pymc_pcprior._progress import DELAY, progress_bar
+from pymc_pcprior._typing import Floats
+from pymc_pcprior.summaries._panel import Scale
+
+#: The standard error that the log evidence aims for, with one hyperparameter and with several.
+_GRID_TOLERANCE, _TOLERANCE = 0.003, 0.01
+#: A generous bound on the error of EP's log evidence, once its neighbours' corrections are added.
+_EP_ERROR = 0.5
+#: The equally likely values that stand for the hyperparameters' posterior.
+_VALUES = 20_000
+_APPROXIMATE_METHODS = ("ep", "pfm", "mf")
+
+#: The model at given values of all the unknowns' elements, in order.
+ModelAt = Callable[[Floats], Model]
+
+
+class Unknown(NamedTuple):
+    """A positive hyperparameter, or a vector of them along one axis of ``coords``."""
+
+    name: str
+    #: A frozen distribution for each element.
+    priors: Sequence[Any]
+    coords: Coords = {}
+    scale: Scale = STANDARD_DEVIATION
+    #: What the summary calls it, if not by its name.
+    title: str | None = None
+
+    def checked(self) -> "Unknown":
+        """Itself, or an error if a caller's prior will not do."""
+        for prior in self.priors:
+            if not all(hasattr(prior, method) for method in ("logpdf", "ppf", "isf")):
+                raise TypeError(f"The prior of {self.name} must be a frozen distribution.")
+            if np.ndim(median := prior.ppf(0.5)) or not (prior.ppf(0.0) >= 0 and median > 0):
+                raise ValueError(f"The prior of {self.name} must be of one positive number.")
+        return self
+
+    @property
+    def labels(self) -> list[str]:
+        title = self.title or self.name
+        return [f"{title}[{k}]" for axis in self.coords.values() for k in axis] or [title]
+
+    @property
+    def variable(self) -> Variable:
+        # A PC prior whose base model is at infinity has no mean, nor has the posterior.
+        return Variable(self.coords, self.labels, has_mean=bool(self.scale.base < np.inf))
+
+
+@dataclass(frozen=True)
+class Mixture:
+    """A posterior as solutions at some values of the hyperparameters, the nodes."""
+
+    unknowns: Sequence[Unknown]
+    settings: Settings
+    solutions: list[Solution]
+    #: The nodes in rows, and their probabilities.
+    nodes: Floats
+    weights: Floats
+    #: Equally likely values from the continuous posterior in rows, and the node that stands for each.
+    values: Floats
+    node_of_value: Any
+    evidence: Evidence
+    converged: bool = True
+
+    def named(self, values: Floats) -> dict[str, Floats]:
+        """Rows of values, split into the unknowns."""
+        ends = np.cumsum([len(unknown.priors) for unknown in self.unknowns])
+        parts = zip(self.unknowns, np.split(values, ends[:-1], axis=1), strict=True)
+        return {own.name: part if own.coords else part[:, 0] for own, part in parts}
+
+    def hyperparameters(self) -> list[Hyperparameter]:
+        each = [
+            (label, own.scale, prior)
+            for own in self.unknowns
+            for label, prior in zip(own.labels, own.priors, strict=True)
+        ]
+        return [Hyperparameter.of(*own, x) for own, x in zip(each, self.values.T, strict=True)]
+
+
+def integrate(model_at: ModelAt, unknowns: Sequence[Unknown], settings: Settings) -> Mixture:
+    """The posterior of a model and its hyperparameters, by the method that the settings name."""
+    with time_limit(settings.max_seconds):
+        if sum(len(unknown.priors) for unknown in unknowns) == 1:
+            return _on_grid(model_at, unknowns[0], settings)
+        fits = RoughFits(model_at, unknowns)
+        with progress_bar("Integrating", None, show=settings.progressbar, delay=DELAY) as advance:
+            fits.advance = advance
+            return around_surrogate(fits, Surrogate(fits.log_evidence, fits.size), settings)
+
+
+def _node_settings(settings: Settings, name: str, share: float, tolerance: float) -> Settings:
+    """The effort at a node that holds this share of the posterior."""
+    return replace(
+        settings,
+        seed=int(settings.generator(name).integers(2**63)),
+        draws=max(int(2 * share * settings.draws), 200),
+        evidence_error=tolerance / np.sqrt(share),
+        progressbar=False,
+    )
+
+
+@dataclass(frozen=True)
+class _GivenScale:
+    """The fits on a grid: each is EP's sites, with a solution once it is accurate."""
+
+    model_at: ModelAt
+    settings: Settings
+
+    def rough_fit(self, point: Point, near: Node[Any] | None) -> Node[Any]:
+        model, start = self.model_at(np.exp(point)), near.fit[0] if near else None
+        ep = expectation_propagation(model, 0.03, start=start, max_iterations=50)
+        return Node((ep.sites, None), ep.log_evidence, _EP_ERROR, rough=True)
+
+    def improved_fit(
+        self, point: Point, node: Node[Any], near: Node[Any] | None, share: float
+    ) -> Node[Any]:
+        settings = _node_settings(self.settings, f"{point[0]:.4f}", share, _GRID_TOLERANCE)
+        solution = solve(self.model_at(np.exp(point)), settings)
+        log_evidence, error, _ = solution.evidence
+        return Node((node.fit[0], solution), log_evidence, error if solution.exact else 0.0)
+
+
+def _on_grid(model_at: ModelAt, unknown: Unknown, settings: Settings) -> Mixture:
+    axis = log_axis(unknown.name, unknown.priors[0].median())
+    grid = Grid([axis], _GivenScale(model_at, settings), _GRID_TOLERANCE)
+    integral = grid.integrate(unknown.priors, progressbar=settings.progressbar)
+    points, weights = integral.mixture()
+    solutions = [grid.nodes[point].fit[1] for point in points]
+    main = solutions[weights.argmax()]
+    error = integral.error / 2 if main.exact else np.nan  # From a 95% bound to a standard error.
+    evidence = Evidence(integral.log_evidence, error, main.evidence.kind)
+    # One level picks a node, and a value from the part that the node stands for.
+    levels = (np.arange(_VALUES) + 0.5) / _VALUES
+    values, which = integral.marginal().ppf(levels), weights.cumsum()[:-1].searchsorted(levels)
+    return Mixture(
+        [unknown], settings, solutions, np.exp(points), weights, values[:, None], which, evidence
+    )
+
+
+class RoughFits:
+    """EP at any normal scores of the hyperparameters, started from the nearest recent fit."""
+
+    def __init__(self, model_at: ModelAt, unknowns: Sequence[Unknown]) -> None:
+        self.model_at, self.unknowns = model_at, unknowns
+        self._priors = [prior for unknown in unknowns for prior in unknown.checked().priors]
+        self.size = len(self._priors)
+        self.advance: Callable[[float], object] = float
+        self._recent: deque[tuple[Floats, Sites]] = deque(maxlen=12)
+
+    def values(self, scores: Floats) -> Floats:
+        """The hyperparameters at these scores, which lie along the last axis."""
+        tails = ndtr(-np.abs(scores).clip(max=35))
+        columns = zip(self._priors, scores.T, tails.T, strict=True)
+        return np.array([np.where(z < 0, own.ppf(p), own.isf(p)) for own, z, p in columns]).T
+
+    def fit(self, scores: Floats) -> tuple[Model, EPFit]:
+        check_clock()
+        model = self.model_at(self.values(scores))
+        nearest = min(self._recent, key=lambda own: np.linalg.norm(own[0] - scores), default=None)
+        ep = expectation_propagation(model, 0.02, 50, start=nearest[1] if nearest else None)
+        self._recent.append((scores, ep.sites))
+        self.advance(1)
+        return model, ep
+
+    def log_evidence(self, scores: Floats) -> float:
+        return self.fit(scores)[1].log_evidence
+
+
+class _Corrections:
+    """What the chosen method adds to EP's log evidence, at the nodes so far."""
+
+    def __init__(self, fits: RoughFits, settings: Settings) -> None:
+        self._fits, self._settings = fits, settings
+        self._found: list[tuple[Floats, float, float]] = []
+        self.kind = "EP approximation"
+
+    def add(self, scores: Floats, share: float, *, solved: bool) -> Any:
+        """Correct the evidence at a node. Return its solution, if that is wanted."""
+        model, ep = self._fits.fit(scores)
+        settings = _node_settings(self._settings, str(scores.round(3)), share, _TOLERANCE)
+        approximate = settings.method in _APPROXIMATE_METHODS
+        solution: Any = solve(model, settings) if solved or approximate else None
+        with suppress(UnreliableEvidenceError):  # The other nodes then speak for this one.
+            log, error, self.kind = (
+                solution.evidence if approximate else sampled_evidence(model, settings, ep)
+            )
+            self._found.append((scores, log - ep.log_evidence, np.nan_to_num(error)))
+        return solution
+
+    def applied(self, cloud: Cloud) -> tuple[Cloud, float]:
+        if len(self._found) <= self._fits.size:
+            raise UnreliableEvidenceError(
+                "EP's evidence for the hyperparameters could not be corrected with an error that "
+                "can be trusted. method='ep' uses it as it is."
+            )
+        return cloud.corrected(*map(np.array, zip(*self._found, strict=True)))
+
+
+def around_surrogate(fits: RoughFits, surrogate: Surrogate, settings: Settings) -> Mixture:
+    """Finish the search for EP's posterior, correct that, and solve the model at its nodes."""
+    cloud = rough = surrogate.settle()
+    corrections, count = _Corrections(fits, settings), 8 * fits.size
+    if settings.method != "ep":  # A first correction moves the nodes to where they belong.
+        for scores in rough.cells(2 * fits.size + 1)[0]:
+            corrections.add(scores, 1 / count, solved=False)
+        cloud = corrections.applied(rough)[0]
+    nodes, cell = cloud.cells(count)
+    shares = zip(nodes, np.bincount(cell, cloud.weights), strict=True)
+    solutions = [corrections.add(scores, share, solved=True) for scores, share in shares]
+    cloud, error = corrections.applied(rough)
+    error = float(np.hypot(error, surrogate.change / 2)) if solutions[0].exact else np.nan
+    warn_unless_converged(surrogate.settled, {"unsettled mass": surrogate.change}, settings)
+    chosen = cloud.resampled(_VALUES)
+    return Mixture(
+        fits.unknowns,
+        settings,
+        solutions,
+        fits.values(nodes),
+        np.bincount(cell, cloud.weights).astype(float),
+        fits.values(cloud.points[chosen]),
+        cell[chosen],
+        Evidence(cloud.log_evidence, error, corrections.kind),
+        surrogate.settled,
+    )
