@@ -20,6 +20,7 @@ from pymc_pcprior._inputs.design import (
     row_count,
 )
 from pymc_pcprior._inputs.factors import incomplete_rows, is_factor
+from pymc_pcprior._inputs.groups import Grouping, given_groups, group_table
 from pymc_pcprior._typing import Floats
 
 Coords = Mapping[str, Sequence[Any]]
@@ -73,6 +74,8 @@ class Data:
     dropped: int = 0
     #: In a time series, the positions of the rows whose predictors are known. The others are 0.
     known: Any = field(default_factory=lambda: slice(None))
+    #: The groupings that have random intercepts.
+    groups: Mapping[str, Grouping] = field(default_factory=dict)
 
     @property
     def rows(self) -> pd.Index:
@@ -134,32 +137,42 @@ def read_data(
     latent_outcomes: bool = False,
     series: bool = False,
     constant: bool = True,
+    groups: Any = False,
 ) -> Data:
     """Read predictors and outcomes, or a formula in place of ``X`` and a frame in place of ``y``.
 
     The result's ``y`` is still as the caller gave it. ``extras`` are further numbers for each row,
     and ``earlier`` is the encoding of an earlier batch. With ``latent_outcomes``, missing outcomes
     stay. A ``series`` keeps the place of a dropped row. Without ``constant``, a formula's intercept
-    is left out.
+    is left out. ``groups`` is the caller's argument, or False for a model that has none.
     """
     if missing not in ("raise", "drop"):
         raise ValueError(f"missing must be 'raise' or 'drop', got {missing!r}.")
     extras = {name: value for name, value in (extras or {}).items() if value is not None}
     named = {name: value for name, value in extras.items() if isinstance(value, str)}
-    formula = None
+    formula, (group_names, labels) = None, given_groups(groups, X, y)
+    groupings = [] if labels is None else [[name] for name in group_table(labels).columns]
     if isinstance(X, str):
         from pymc_pcprior._inputs.formula_frame import FormulaFrame  # formulaic is slow to import.
 
-        formula = FormulaFrame(X, y, named, callers_scope())
+        formula = FormulaFrame(X, y, named, callers_scope(), group_names)
         X, y, extras = formula.predictors, formula.outcome_columns, extras | formula.extras
-    elif named:
-        raise TypeError(f"{next(iter(named))} can name a column only if there is a formula.")
+        if formula.groupings and groupings:
+            raise ValueError("Give the groups in the formula or as labels, but not both.")
+        if formula.groupings:
+            groupings, labels = formula.groupings, formula.group_columns
+    elif named or group_names:
+        raise TypeError(
+            f"{next(iter(named), 'groups')} can name a column only if there is a formula."
+        )
     check_same_rows(X, y, names)
     length = row_count(X, names[0])
+    extras = {name: np.full(length, v) if np.ndim(v) == 0 else v for name, v in extras.items()}
+    if groupings:  # Their rows are checked and dropped along with the others.
+        extras["groups"] = labels
     for name, values in extras.items():
-        extras[name] = np.full(length, values) if np.ndim(values) == 0 else values
         for table, label in zip((X, y), names, strict=True):
-            check_same_rows(table, extras[name], (label, name))
+            check_same_rows(table, values, (label, name))
     known: Any = slice(None)
     rows, dropped = _row_labels(X, y, length), 0
     if series and isinstance(rows, DATED) and not rows.is_monotonic_increasing:
@@ -187,8 +200,14 @@ def read_data(
     if not isinstance(known, slice):
         design, complete = np.zeros((length, design.shape[1])), design
         design[known] = dense(complete)
+    grouped = {}
+    if groupings:
+        labels = group_table(extras.pop("groups")).set_axis(pd.Index(rows))
+        in_data = bool(formula and formula.groupings)
+        grouped = {":".join(own): Grouping.of(labels[own], in_data) for own in groupings}
     extras = {name: real_column(values, name).copy() for name, values in extras.items()}
-    return Data(y, {"row": rows}, design, columns, _label(y), extras, named, dropped, known)
+    coords = {"row": rows}
+    return Data(y, coords, design, columns, _label(y), extras, named, dropped, known, grouped)
 
 
 def _encode(

@@ -11,6 +11,7 @@ from scipy.special import logsumexp
 from pymc_pcprior._arviz import as_chains, to_arviz
 from pymc_pcprior._fit.data import Data
 from pymc_pcprior._fit.response import Predictive
+from pymc_pcprior._inputs.groups import finest_grouping
 
 #: The result has an entry for each observation, which grouped data may have too many of.
 MAX_OBSERVATIONS = 10_000_000
@@ -47,18 +48,24 @@ def loo(predictive: Predictive) -> Any:
     predictive = predictive.prepared(max(_WORK / len(y), _FEWEST_DRAWS))
     placeholder = {"draw_number": as_chains(np.arange(predictive.count))}
     blocks = []
-    for block in np.array_split(np.arange(len(y)), -(-len(y) * predictive.count // _BLOCK)):
+    # The rows of a group stay together, as they are integrated together.
+    finest = finest_grouping(predictive.data.groups)
+    order = (
+        np.argsort(predictive.data.groups[finest].codes[positions]) if finest else np.arange(len(y))
+    )
+    for block in np.array_split(order, -(-len(y) * predictive.count // _BLOCK)):
         values = np.concatenate(
             [
                 predictive.response.log_likelihood(predictive.draws, predictor, y[block][rows])
                 for rows, predictor in predictive.fitted_predictors(positions[block])
             ]
         )
+        fitted = logsumexp(values, axis=1) - np.log(predictive.count)
+        values = predictive.response.held_out(predictive, positions[block], y[block], values)
         idata = to_arviz({"posterior": placeholder, "log_likelihood": {"y": as_chains(values.T)}})
         result = az.loo(idata, pointwise=True, reff=1.0)
-        fitted = logsumexp(values, axis=1) - np.log(predictive.count)
         blocks.append([result["loo_i" if old else "elpd_i"], result["pareto_k"], fitted])
-    elpd, pareto_k, fitted = np.repeat(np.hstack(blocks), counts, axis=1)
+    elpd, pareto_k, fitted = np.repeat(np.hstack(blocks)[:, order.argsort()], counts, axis=1)
     labels = predictive.data.rows[positions].repeat(counts)
     coords = {"row": labels.to_numpy() if labels.is_unique else np.arange(len(labels))}
     fields = {

@@ -1,5 +1,6 @@
 """Predictions with intervals."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,15 +11,20 @@ from pymc_pcprior._fit.response import Predictive
 from pymc_pcprior._fit.tables import describe, interval_levels, summary_columns
 from pymc_pcprior._inputs.columns import real_column
 from pymc_pcprior._inputs.design import check_same_rows
+from pymc_pcprior._inputs.groups import groups_of_new_rows
 from pymc_pcprior._typing import Floats
 
 
-def predict(predictive: Predictive, new: Any, prob: float, kind: str, offset: Any) -> pd.DataFrame:
+def predict(
+    predictive: Predictive, new: Any, prob: float, kind: str, offset: Any, groups: Any = None
+) -> pd.DataFrame:
     """See :meth:`Fit.predict`."""
     if kind not in ("mean", "response"):
         raise ValueError(f"kind must be 'mean' or 'response', got {kind!r}.")
     data, response, levels = predictive.data, predictive.response, interval_levels(prob)
     if new is None:
+        if groups is not None:
+            raise ValueError("groups labels new rows, so it needs new too.")
         positions, index = data.positions, data.rows[data.known]
         predictive = predictive.prepared()
         predictors = predictive.fitted_predictors(positions)
@@ -27,7 +33,8 @@ def predict(predictive: Predictive, new: Any, prob: float, kind: str, offset: An
         count = design.shape[0]
         labelled = isinstance(new, pd.DataFrame | pd.Series) and len(new) == count
         index = new.index if labelled else pd.RangeIndex(count)
-        predictive = predictive.prepared(new_rows=count)
+        regrouped = replace(data, groups=groups_of_new_rows(data.groups, new, groups, count))
+        predictive = replace(predictive, data=regrouped).prepared(new_rows=count)
         positions = response.positions_of(data, index)
         predictors = predictive.predictors(
             design, positions, offset_of_new_rows(data, new, offset, index)

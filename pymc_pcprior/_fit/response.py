@@ -75,11 +75,18 @@ class Response:
         products = design @ beta.reshape(len(beta), math.prod(beta.shape[1:]))
         return products.reshape(design.shape[0], -1, beta.shape[-1])
 
+    def whole_predictor(
+        self, draws: Draws, design: Any, positions: Any, offset: Floats | None
+    ) -> Floats:
+        """The argument of ``mean``: the predictor, with whatever the design does not hold."""
+        predictor = self.predictor(draws, design, positions)
+        return predictor if offset is None else predictor + offset[:, None, None]
+
     def shifted_means(
         self, draws: Draws, design: Any, positions: Any, offset: Floats, shifts: Sequence[Shift]
     ) -> Iterator[Floats]:
         """The means after each change of the design. Only the rows that change are evaluated anew."""
-        base = self.predictor(draws, design, positions) + offset[:, None, None]
+        base = self.whole_predictor(draws, design, positions, offset)
         base_means = self.mean(draws, base)
         for columns, amounts in shifts:
             changed, means = np.flatnonzero(amounts.any(1)), base_means.copy()
@@ -98,6 +105,10 @@ class Response:
     def log_likelihood(self, draws: Draws, predictor: Floats, y: Any) -> Floats:
         """With axes (row, draw)."""
         raise NotImplementedError
+
+    def held_out(self, predictive: "Predictive", positions: Any, y: Any, values: Floats) -> Floats:
+        """The log-likelihoods that LOO reweighs by: these ``values``, unless it can integrate."""
+        return values
 
     def observed(self, data: Data) -> Floats:
         """What each mean predicts, with axes (row, output), and NaN where it is missing."""
@@ -149,8 +160,8 @@ class Predictive:
     ) -> Iterator[tuple[slice, Floats]]:
         """The predictor of these rows, a chunk at a time."""
         for rows in self.chunks(design.shape[0]):
-            predictor = self.response.predictor(self.draws, design[rows], positions[rows])
-            yield rows, predictor if offset is None else predictor + offset[rows, None, None]
+            own = design[rows], positions[rows], None if offset is None else offset[rows]
+            yield rows, self.response.whole_predictor(self.draws, *own)
 
     def fitted_predictors(self, positions: Any) -> Iterator[tuple[slice, Floats]]:
         """The same for some of the fitted rows."""

@@ -18,6 +18,7 @@ from scipy import sparse
 from pymc_pcprior._fit.data import Data
 from pymc_pcprior._fit.labels import labels_from_plain, labels_to_plain, plain_label
 from pymc_pcprior._inputs.design import Columns
+from pymc_pcprior._inputs.groups import Grouping
 
 #: Raise it, and teach `read` the older layouts, whenever the layout changes.
 FORMAT_VERSION = 1
@@ -120,4 +121,5 @@ def data_from_plain(plain: dict[str, Any], scope: Any) -> Data:
     else:
         columns = Columns(**columns)
     restored: Any = {"coords": coords, "design": design, "columns": columns, "known": known}
+    restored["groups"] = {name: Grouping(*own) for name, own in plain.get("groups", {}).items()}
     return Data(**plain | restored)

@@ -1,6 +1,6 @@
 """A formula with its data frame: which columns it uses, and its outcomes."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from formulaic.utils.stateful_transforms import stateful_eval
 
 from pymc_pcprior._inputs.columns import as_frame
 from pymc_pcprior._inputs.factors import incomplete_rows
-from pymc_pcprior._inputs.terms import Terms, functions_for, variables_in
+from pymc_pcprior._inputs.terms import Terms, functions_for, split_group_terms, variables_in
 
 
 def _plain_terms(formula: Any) -> Terms:
@@ -40,11 +40,31 @@ def _parse(formula: str, columns: list[str], reserved: set[str]) -> tuple[Terms,
     return left, right
 
 
+def _groupings(text: str, columns: list[str]) -> list[list[str]]:
+    """The columns of each grouping in ``a``, ``a:b`` or ``a/b``."""
+    if text in columns:
+        return [[text]]
+    terms = _parse(f"1 ~ 0 + {text}", columns, set())[1] if text else []
+    if not terms or any(method != "lookup" for term in terms for _, method in term):
+        raise ValueError(
+            f"Groups must be columns, as in (1 | a), (1 | a:b) or (1 | a/b), got {text!r}."
+        )
+    return [[name for name, _ in term] for term in terms]
+
+
 class FormulaFrame:
-    """``named`` says which columns hold further arguments, and ``scope`` has the caller's names."""
+    """``named`` says which columns hold further arguments, and ``scope`` has the caller's names.
+
+    ``groups`` are groupings beside the formula's own, or None for a model that has none.
+    """
 
     def __init__(
-        self, formula: str, data: Any, named: Mapping[str, str], scope: Mapping[str, Any]
+        self,
+        formula: str,
+        data: Any,
+        named: Mapping[str, str],
+        scope: Mapping[str, Any],
+        groups: Sequence[str] | None = None,
     ) -> None:
         if data is None or isinstance(data, str):
             raise TypeError("A formula needs the data frame as the next argument.")
@@ -52,13 +72,25 @@ class FormulaFrame:
         for name, label in named.items():
             if label not in table:
                 raise ValueError(f"{name} names the column {label!r}, which the data lack.")
-        self._left, self.terms = _parse(formula, list(table.columns), set(named.values()))
+        formula, own = split_group_terms(formula)
+        if own and groups is None:
+            raise ValueError(
+                f"This model has no random intercepts, so it cannot fit (1 | {own[0]}). probit.fit "
+                "has them. To give each group a coefficient of its own, use C(...)."
+            )
+        columns = list(table.columns)
+        found = [names for text in [*own, *(groups or [])] for names in _groupings(text, columns)]
+        #: The columns of each grouping.
+        self.groupings = list({frozenset(names): names for names in found}.values())
+        labels = list(dict.fromkeys(name for names in found for name in names))
+        self._left, self.terms = _parse(formula, columns, {*named.values(), *labels})
         if any(len(term) > 1 for term in self._left):
             raise ValueError("An outcome cannot be an interaction. Put arithmetic inside I(...).")
         right, left = (variables_in(side, table.columns) for side in (self.terms, self._left))
-        if repeated := set(table.columns[table.columns.duplicated()]) & {*left, *right}:
+        if repeated := set(table.columns[table.columns.duplicated()]) & {*left, *right, *labels}:
             raise ValueError(f"The data have several columns named {repeated.pop()!r}.")
         self.predictors, self.outcome_columns = table[right], table[left]
+        self.group_columns = table[labels]
         self.extras = {name: table[label] for name, label in named.items()}
         self.functions = functions_for(self._left + self.terms, scope)
 

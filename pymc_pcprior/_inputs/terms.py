@@ -1,6 +1,7 @@
 """The terms of a formula: the names that they use, and whether they hold code."""
 
 import ast
+import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -27,6 +28,36 @@ _ARITHMETIC = (
     *(ast.BinOp, ast.UnaryOp, ast.Compare, ast.Call, ast.List, ast.Tuple, ast.Dict, ast.keyword),
     *(ast.operator, ast.unaryop, ast.cmpop, ast.Load),
 )
+
+_QUOTED = re.compile(r"""`[^`]*`|"[^"]*"|'[^']*'""")
+
+
+def split_group_terms(formula: str) -> tuple[str, list[str]]:
+    """The formula without its terms such as ``(1 | clinic)``, and what follows each one's bar."""
+    bare = _QUOTED.sub(lambda quoted: "_" * len(quoted[0]), formula)
+    depth, start, bar, done, rest, groupings = 0, 0, 0, 0, "", []
+    for position, character in enumerate(bare):
+        depth += (character in "([{") - (character in ")]}")
+        if depth == 1 and character in "([{":
+            start, bar = position, 0
+        elif depth == 1 and character == "|":
+            bar = bar or position
+        elif depth == 0 and character == ")" and bar:
+            before, after = bare[:start].rstrip(), bare[position + 1 :].lstrip()
+            if re.search(r"[\w\])]$", before):  # A function's argument, as in I(a | b).
+                continue
+            term = formula[start : position + 1]
+            if "~" not in before or before[-1] not in "~+" or after[:1] not in "+-":
+                raise ValueError(f"{term} must be a term of its own, as in 'y ~ x + (1 | clinic)'.")
+            if bare[start + 1 : bar].strip() != "1":
+                raise ValueError(
+                    f"{term} asks for random slopes, and only random intercepts such as (1 | clinic) "
+                    "are fitted. Use an interaction, or write the model in PyMC or Bambi."
+                )
+            rest += formula[done : len(before) - 1] + ("~ 1" if before[-1] == "~" else "")
+            groupings.append(formula[bar + 1 : position].lstrip("|").strip())
+            done = position + 1
+    return rest + formula[done:], groupings
 
 
 def _syntax(expression: str) -> tuple[ast.expr, dict[str, str]]:

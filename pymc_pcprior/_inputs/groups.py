@@ -1,0 +1,130 @@
+"""The groups that rows belong to, such as clinics, or classes within schools."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+
+from pymc_pcprior._inputs.columns import as_frame, new_rows, refuse_rows
+from pymc_pcprior._inputs.design import check_same_rows, row_count
+from pymc_pcprior._inputs.factors import is_missing
+
+
+class Grouping(NamedTuple):
+    """One way to group the rows: by the labels in a column, or by those in several together."""
+
+    #: For each of those columns, every group's label.
+    labels: dict[str, list[Any]]
+    #: Each row's group, or -1 for one that the fit has not seen.
+    codes: Any
+    #: Whether the columns are in the data of a formula, so that new rows should have them too.
+    in_data: bool
+
+    @classmethod
+    def of(cls, table: pd.DataFrame, in_data: bool) -> Self:
+        """The groups that occur, in category or sorted order."""
+        codes = np.zeros(len(table), int)
+        for name, column in table.items():
+            refuse_rows(is_missing(column), table.index, f"The group {name!r} is missing")
+            own, found = pd.factorize(column, sort=True)
+            texts = pd.Series([str(_plain(label)) for label in found.tolist()])
+            own = pd.factorize(texts)[0][own]  # 1 and "1" are one group.
+            _, first, codes = np.unique(codes * len(found) + own, True, True)
+        labels = {str(name): list(map(_plain, c.iloc[first].tolist())) for name, c in table.items()}
+        return cls(labels, codes, in_data)
+
+    @property
+    def size(self) -> int:
+        return len(next(iter(self.labels.values())))
+
+    @property
+    def levels(self) -> list[Any]:
+        """One label for each group."""
+        first, *others = self.labels.values()
+        return (
+            [":".join(map(str, own)) for own in zip(first, *others, strict=True)]
+            if others
+            else first
+        )
+
+    def for_rows(self, table: pd.DataFrame) -> Self:
+        """The same groups, in other rows. A missing label is a new group."""
+        known = zip(*(map(str, own) for own in self.labels.values()), strict=True)
+        position = {key: code for code, key in enumerate(known)}
+        columns = ([str(_plain(label)) for label in table[name].tolist()] for name in self.labels)
+        codes = np.array([position.get(key, -1) for key in zip(*columns, strict=True)])
+        codes[np.any([is_missing(table[name]) for name in self.labels], axis=0)] = -1
+        return self._replace(codes=codes)
+
+
+def _plain(label: Any) -> Any:
+    """A number or text. A gap elsewhere in a column makes its integers floats, which is undone."""
+    label = label.item() if isinstance(label, np.number | np.bool_) else label
+    if isinstance(label, float) and label.is_integer():
+        return int(label)
+    return label if isinstance(label, int | float) else str(label).removesuffix(" 00:00:00")
+
+
+def finest_grouping(groups: Mapping[str, Grouping]) -> str | None:
+    """The name of the one with most groups."""
+    return max(groups, key=lambda name: groups[name].size, default=None)
+
+
+def group_table(groups: Any, names: Sequence[str] = ()) -> pd.DataFrame:
+    """A column for each grouping. Unnamed ones take these names, or "group"."""
+    table = as_frame(groups, "groups")
+    if not all(isinstance(name, str) for name in table.columns):
+        width = table.shape[1]
+        numbered = ["group"] if width == 1 else [f"group{k + 1}" for k in range(width)]
+        table = table.set_axis(list(names) if len(names) == width else numbered, axis=1)
+    if not table.columns.is_unique:
+        raise ValueError("The columns of groups must have different names.")
+    return table
+
+
+def given_groups(groups: Any, X: Any, y: Any) -> tuple[list[str] | None, Any]:
+    """A caller's ``groups`` as the names of columns, or else as labels. False gives neither."""
+    if groups is None or groups is False:
+        return None if groups is False else [], None
+    if isinstance(groups, str):
+        return [groups], None
+    if isinstance(groups, list | tuple) and len(groups) < row_count(y, "y"):
+        if isinstance(X, str) and all(isinstance(own, str) for own in groups):
+            return list(groups), None
+        if all(np.ndim(own) == 1 and len(own) > len(groups) for own in groups):
+            names = [getattr(own, "name", None) or f"group{k + 1}" for k, own in enumerate(groups)]
+            groups = dict(zip(names, groups, strict=True))
+    return [], groups
+
+
+def groups_of_new_rows(
+    fitted: Mapping[str, Grouping], new: Any, groups: Any, count: int
+) -> dict[str, Grouping]:
+    """The groups of new rows: as given, or else from their own columns."""
+    if groups is not None and not fitted:
+        raise ValueError("groups was given, but the fit has none.")
+    names = list(dict.fromkeys(name for own in fitted.values() for name in own.labels))
+    if groups is not None:
+        if np.isscalar(groups):
+            groups = [groups] * count
+        table, source = group_table(groups, names), "groups"
+        if len(names) == table.shape[1] == 1:
+            table = table.set_axis(names, axis=1)
+        rows = new if isinstance(new, pd.DataFrame) else np.empty(count)
+        check_same_rows(rows, groups, ("new", "groups"))
+    elif any(own.in_data for own in fitted.values()):
+        table, source = new_rows(new, "new").rename(columns=str), "new"
+    else:
+        table = pd.DataFrame()
+    result = {}
+    for name, own in fitted.items():
+        absent = [column for column in own.labels if column not in table]
+        if absent and (own.in_data or groups is not None):
+            raise ValueError(
+                f"{source} lacks the column {absent[0]!r}, which holds the groups. For a new group, "
+                "give None or any label that the fit has not seen."
+            )
+        unseen = groups is None and not own.in_data
+        result[name] = own._replace(codes=np.full(count, -1)) if unseen else own.for_rows(table)
+    return result
