@@ -1,4 +1,4 @@
-"""Independent draws of the shapes, the location and the scale, by rejection."""
+"""Independent draws of the shapes, the location and the scale, by importance resampling."""
 
 from collections.abc import Callable
 from typing import Any
@@ -19,10 +19,9 @@ from pymc_pcprior.bayes_factors._proposal import Proposal
 #: Given each proposal's stratum: rows of coordinates, log inverse scale and ``b``, and log weights.
 Proposer = Callable[[NDArray[np.intp]], tuple[Floats, Floats]]
 
-#: The largest weight among this many proposals stands for a stratum's bound.
-_FEWEST_PROPOSALS = 200
-#: Rejection gives up once a stratum has taken this many proposals for each draw, and a million.
-_MOST_PROPOSALS = 5000
+_FEWEST_PROPOSALS = 100
+#: The share of draws that may be repeats, unless that takes more than the allowed effort.
+_REPEATS = 0.002
 
 
 class _InterpolatedProposals:
@@ -88,12 +87,12 @@ class _InterpolatedProposals:
 
 
 def joint_draws(
-    integral: Integral, count: int, rng: np.random.Generator, *, exact: bool = True
+    integral: Integral, count: int, rng: np.random.Generator, effort: int
 ) -> tuple[Floats, Floats, Floats]:
     """Shapes, coefficients and scales, in the caller's units.
 
     Each interval between knots of the first axis is a stratum with its multinomial share of the
-    draws. Unless they must be ``exact`` and independent, they are resampled at a fixed cost.
+    draws. Each draw may take up to ``effort`` proposals, which is at least 2.
     """
     model: Any = integral.grid.model
     data, knots, levels = model.data, integral.grid.knots, integral.knot_levels()
@@ -121,7 +120,7 @@ def joint_draws(
     rows = []
     with progress_bar("Drawing", count, delay=DELAY) as advance:
         for group in groups:
-            rows.append((_rejected if exact else _resampled)(propose, group, batch, rng))
+            rows.append(_resampled(propose, group, effort, batch, rng))
             advance(group.sum())
     draws = rng.permutation(np.concatenate(rows))
     u, log_inverse_scale, b = np.split(draws, [len(knots), len(knots) + 1], axis=1)
@@ -138,31 +137,26 @@ def _in_batches(propose: Proposer, sizes: Any, batch: int) -> tuple[Any, Floats,
     return strata, np.concatenate(rows), np.concatenate(log_weights)
 
 
-def _rejected(propose: Proposer, wanted: Any, batch: int, rng: np.random.Generator) -> Floats:
-    """Rejection sampling, with the largest weight seen in each stratum as its bound."""
-    bounds = np.full(wanted.size, -np.inf)
-    accepted, proposed = np.zeros((2, wanted.size), int)
-    kept: list[Any] = []
-    while (short := wanted - accepted).max() > 0:
-        if (proposed > _MOST_PROPOSALS * wanted + 1e6).any():
-            raise RuntimeError("Hardly any proposal is accepted. Use a PyMC model for the draws.")
-        sizes = 1.1 * short * (proposed + 1.3) / (accepted + 1) + _FEWEST_PROPOSALS / 2
-        sizes = np.where(short > 0, sizes.clip(_FEWEST_PROPOSALS, 8192), 0).astype(int)
-        strata, rows, log_weights = _in_batches(propose, sizes, batch)
-        np.maximum.at(bounds, strata, log_weights)
-        # A proposal survives while its key is above the bound, which can only rise.
-        new: list[Any] = [strata, rows, log_weights + rng.standard_exponential(strata.size)]
-        strata, rows, keys = map(np.concatenate, zip(kept, new, strict=True)) if kept else new
-        kept = [field[keys > bounds[strata]] for field in (strata, rows, keys)]
-        accepted, proposed = np.bincount(kept[0], minlength=wanted.size), proposed + sizes
-    return np.concatenate([kept[1][kept[0] == k][:count] for k, count in enumerate(wanted)])
+def _resampled(
+    propose: Proposer, wanted: Any, effort: int, batch: int, rng: np.random.Generator
+) -> Floats:
+    """Systematic resampling within each stratum, from so many proposals that hardly any repeats.
 
-
-def _resampled(propose: Proposer, wanted: Any, batch: int, rng: np.random.Generator) -> Floats:
-    """Importance resampling within each stratum."""
-    sizes = np.where(wanted, 2 * wanted + _FEWEST_PROPOSALS // 4, 0)
-    strata, rows, log_weights = _in_batches(propose, sizes, batch)
-    chosen = []
-    for k in np.flatnonzero(wanted):
-        chosen.append(rng.choice(rows[strata == k], wanted[k], p=softmax(log_weights[strata == k])))
+    Without repeats this is rejection sampling. Unlike that, it does not stall at one huge weight.
+    """
+    pools: dict[Any, tuple[Floats, list[Floats]]]
+    pools = {k: (np.empty(0), []) for k in np.flatnonzero(wanted)}
+    most, chosen = effort * wanted + _FEWEST_PROPOSALS, []
+    sizes = np.where(wanted > 0, 2 * wanted + _FEWEST_PROPOSALS, 0)
+    while pools:
+        strata, rows, new = _in_batches(propose, sizes, batch)
+        for k, (old, parts) in list(pools.items()):
+            log_weights, parts = np.r_[old, new[strata == k]], [*parts, rows[strata == k]]
+            copies = wanted[k] * softmax(log_weights)
+            repeats = (copies - 1).clip(0).sum() / wanted[k]
+            sizes[k] = (repeats > _REPEATS) * min(copies.size // 2, most[k] - copies.size)
+            pools[k] = log_weights, parts
+            if not sizes[k]:
+                picks = copies.cumsum()[:-1].searchsorted(rng.random() + np.arange(wanted[k]))
+                chosen.append(np.concatenate(pools.pop(k)[1])[picks])
     return np.concatenate(chosen)

@@ -108,14 +108,12 @@ class ErrorsFit(Fit):
         normal, skew_normal, t, skew_t = self.log_bayes_factors
         return float(np.logaddexp(t, skew_t) - np.logaddexp(normal, skew_normal))
 
-    def _draw(self, count: int, random_seed: Any, *, exact: bool = True) -> dict[str, Floats]:
+    def _draw(self, count: int, random_seed: Any, effort: int = 60) -> dict[str, Floats]:
         rng = np.random.default_rng(random_seed)
-        return self._parameters.named(*joint_draws(self._integral, count, rng, exact=exact))
+        return self._parameters.named(*joint_draws(self._integral, count, rng, effort))
 
     def _fixed_draws(self, count: int) -> dict[str, Floats]:
-        # Rejection can take minutes where the weights are very uneven.
-        efficiency = self._integral.grid.table(lambda node: node.fit.efficiency)
-        return self._draw(count, 0, exact=(self._integral.node_masses / efficiency).sum() < 3)
+        return self._draw(count, 0, effort=10)
 
     def _describe(self, name: str, levels: Floats, count: int) -> Floats:
         if name in self.priors:
@@ -135,7 +133,7 @@ class ErrorsFit(Fit):
 
     def _plot(self, ax: Any, prob: float, max_rows: int) -> Any:
         axes = new_axes(1 + len(self.priors), ax)
-        draws = joint_draws(self._integral, 400, np.random.default_rng(0), exact=False)
+        draws = joint_draws(self._integral, 400, np.random.default_rng(0), effort=2)
         model: Any = self._integral.grid.model
         _plots.draw_fit(axes[0], model, prob, *draws)
         self.plot_prior_posterior(ax=axes[1:])
