@@ -55,6 +55,10 @@ class Response:
         """The classes or the outcomes, if each row has several means."""
         return None
 
+    def coefficient_values(self, data: Data) -> list[Floats] | None:
+        """The numbers that each coefficient multiplies, unless they are the design's columns."""
+        return None
+
     def label(self, outcome: str) -> str:
         """What the mean is, for the axis of a plot."""
         return outcome

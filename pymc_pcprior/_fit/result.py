@@ -218,7 +218,8 @@ class Fit:
             raise ValueError("This fit has no coefficients. Use plot().")
         name, variable = next((k, v) for k, v in self.variables.items() if k.startswith("beta"))
         table = self._table(prob, {name: variable.size})
-        return plots.draw_coefficients(ax, table, self._data, prob, max_rows)
+        values = self._response.coefficient_values(self._data)
+        return plots.draw_coefficients(ax, table, self._data, prob, max_rows, values)
 
     def plot_effect(
         self,

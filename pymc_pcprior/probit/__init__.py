@@ -7,6 +7,7 @@ from pymc_pcprior.probit.gp import GPPosterior, fit_gp
 from pymc_pcprior.probit.linear_model import LinearPosterior
 from pymc_pcprior.probit.multinomial import MultinomialPosterior, fit_multinomial
 from pymc_pcprior.probit.multivariate import MultivariatePosterior, fit_multivariate
+from pymc_pcprior.probit.ordinal import OrdinalPosterior, fit_ordinal
 from pymc_pcprior.probit.posterior import Posterior
 from pymc_pcprior.probit.regression import RegressionPosterior, fit
 from pymc_pcprior.probit.result import ProbitFit
@@ -18,6 +19,7 @@ __all__ = [
     "LinearPosterior",
     "MultinomialPosterior",
     "MultivariatePosterior",
+    "OrdinalPosterior",
     "Posterior",
     "ProbitFit",
     "RegressionPosterior",
@@ -27,4 +29,5 @@ __all__ = [
     "fit_gp",
     "fit_multinomial",
     "fit_multivariate",
+    "fit_ordinal",
 ]

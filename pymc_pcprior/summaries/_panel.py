@@ -40,6 +40,7 @@ class Scale(NamedTuple):
     """What the axis of a parameter depends on."""
 
     support: tuple[float, float]
+    #: NaN if the parameter has no base model.
     base: float
     #: For a base at infinity: the power of the value by which the distance falls far out.
     power: float = 1.0
@@ -69,7 +70,7 @@ def _ticks(forward: Map, backward: Map, low: float, high: float, base: float) ->
     targets = backward(np.linspace(low, high, 60))
     targets = targets[np.isfinite(targets) & (targets != 0)]
     decades = 10.0 ** np.floor(np.log10(np.abs(targets)))
-    ticks = [base]
+    ticks = [np.nan_to_num(base, posinf=np.inf)]
     for step in (10, 5, 2, 1, 0.5, 0.1, 0.01):
         if step < 1 and len(ticks) >= 5:
             break
@@ -101,7 +102,7 @@ def draw_panel(
     """
     forward, backward, scale_name = scale.maps()
     with np.errstate(divide="ignore", invalid="ignore"):
-        places = forward(np.append(span, scale.base))
+        places = forward(np.append(span, span[-1] if np.isnan(scale.base) else scale.base))
         limits = forward(np.array(scale.support, dtype=float))
         # A vague prior must not squeeze the posterior and the base value into a corner.
         reach = 1.5 * np.ptp(places[-3:])
@@ -124,6 +125,9 @@ def draw_panel(
             ticks = _ticks(forward, backward, low, high, scale.base)
             labels = [f"{tick:.4g}".replace("inf", "\N{INFINITY}") for tick in ticks]
             ax.set_xticks(forward(np.array(ticks)), labels)
-    ax.axvline(float(places[-1]), color="0.25", linestyle="--", linewidth=1.2, label="base model")
+    if not np.isnan(scale.base):
+        ax.axvline(
+            float(places[-1]), color="0.25", linestyle="--", linewidth=1.2, label="base model"
+        )
     ax.set_xlabel(f"{label} ({scale_name} scale)" if scale_name else label, parse_math=False)
     ax.set(yticks=[], ylabel="density")
