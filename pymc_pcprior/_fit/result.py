@@ -287,7 +287,13 @@ class Fit:
         return draw_hyperparameters(chosen, ax)
 
     def predict(
-        self, new: Any = None, prob: float = 0.95, *, kind: str = "mean", offset: Any = None
+        self,
+        new: Any = None,
+        prob: float = 0.95,
+        *,
+        kind: str = "mean",
+        offset: Any = None,
+        groups: Any = None,
     ) -> pd.DataFrame:
         """Predict the outcome, with intervals.
 
@@ -303,6 +309,9 @@ class Fit:
             errors is not the location; or the distribution of one new outcome.
         offset : array_like or str, optional
             The new rows' offset or ``loc``, if the fit had one that they do not hold as a column.
+        groups : array_like or DataFrame, optional
+            The new rows' groups, if the fit's were not columns of its data. The effect of a group
+            that is left out, missing or unseen is integrated over.
 
         Returns
         -------
@@ -316,7 +325,7 @@ class Fit:
 
             fit.predict({"age": [30, 60], "sex": ["f", "f"]}, kind="response")
         """
-        return prediction.predict(self._predictive, new, prob, kind, offset)
+        return prediction.predict(self._predictive, new, prob, kind, offset, groups)
 
     def predict_proba(self, X: Any) -> Floats:
         """The posterior predictive probabilities of a probit model: the ``mean`` of :meth:`predict`.
@@ -412,7 +421,9 @@ class Fit:
         storage.write(path, self._to_arviz(self._draws), description)
 
     def __repr__(self) -> str:
-        sizes = {name: variable.size for name, variable in self.variables.items()}
+        sizes = {
+            name: v.size for name, v in self.variables.items() if v.rows is None or len(v.rows)
+        }
         counts = {name: size if size <= _PRINTED_ROWS else 10 for name, size in sizes.items()}
         table = self._table(0.95, counts).to_string(float_format="{:.3g}".format, na_rep="-")
         lines = [*self._header(), table]

@@ -70,6 +70,9 @@ COARSE_RANK, COARSE_MISSED_VARIANCE = 100, 0.1
 #: Above this posterior variance, EP updates a site with a count as a whole, by quadrature. Taking
 #: its observations one at a time is far cheaper, but halves the sd where they are all alike.
 WHOLE_SITE_VARIANCE = 1e-4
+#: Crossed groupings, without the largest, are factorised as a dense matrix with the coefficients.
+#: At this size a step of a chain takes 7 ms, and a fit about the default ``max_seconds``.
+DENSE_EFFECTS = 4000
 
 # Draws.
 
@@ -126,5 +129,7 @@ BLOCKWISE_POINTS = (24, 96, 384)
 SEQUENTIAL_FIRST_SITES = 1000
 #: Annealing gives up where its smallest sample would take this long.
 ANNEALING_SECONDS = 60.0
+#: A bridge for random intercepts evaluates about this many sites on each side, which takes 0.1 s.
+BRIDGE_SITES = 1e6
 #: Up to this many sites the evidence takes well under a second, so a printout includes it.
 PRINTED_EVIDENCE_SITES = 600

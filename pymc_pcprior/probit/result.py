@@ -198,7 +198,4 @@ class SampledPosterior(ProbitFit):
             return self._named(self._chains.draw(count, rng, reuse=random_seed is None), rng)
 
     def _fixed_draws(self, count: int) -> Draws:
-        length, chains, _ = self._chains.kept.shape
-        chosen = np.linspace(0, length * chains - 1, count).astype(int)
-        rows = self._chains.kept[chosen % length, chosen // length]
-        return self._named(rows, self._settings.generator("predictions"))
+        return self._named(self._chains.spread(count), self._settings.generator("predictions"))

@@ -74,6 +74,12 @@ class Chains:
                 check_clock()
         return position
 
+    def spread(self, count: int) -> Floats:
+        """Kept draws in rows, evenly spaced along the chains."""
+        length, chains, _ = self.kept.shape
+        chosen = np.linspace(0, length * chains - 1, count).astype(int)
+        return self.kept[chosen % length, chosen // length]
+
     def draw(self, count: int, rng: np.random.Generator, *, reuse: bool = False) -> Floats:
         """More draws in rows, chain by chain. With ``reuse``, the kept ones are handed out, once."""
         _, chains, size = self.kept.shape
