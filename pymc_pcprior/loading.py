@@ -14,6 +14,7 @@ from pymc_pcprior._fit.marginal import MarginalPosterior
 from pymc_pcprior._fit.response import Draws, Response
 from pymc_pcprior._fit.result import SAVED_LEVELS, Fit, Variable
 from pymc_pcprior._fit.tables import interval_levels
+from pymc_pcprior._inputs.design import dense
 from pymc_pcprior._typing import Floats
 from pymc_pcprior.summaries._panel import Scale
 
@@ -33,6 +34,8 @@ class LoadedFit(Fit):
         }
         response = Response.kinds[saved["kind"]].from_plain(saved["response"])
         super().__init__("", storage.data_from_plain(saved["data"], scope), response, variables)
+        for name, plain in saved.get("sparse_draws", {}).items():
+            draws[name] = storage.sparse_from_plain(plain).tocsc()
         self._saved, self._draws = saved, {name: draws[name] for name in variables}
         for name, value in saved["figures"].items():
             if name.startswith("_") or hasattr(self, name):
@@ -55,6 +58,9 @@ class LoadedFit(Fit):
     def _header(self) -> list[str]:
         return self._saved["header"]
 
+    def _body(self) -> list[str]:
+        return self._saved.get("body") or super()._body()
+
     def _footer(self) -> list[str]:
         return self._saved["footer"]
 
@@ -63,7 +69,7 @@ class LoadedFit(Fit):
         if count > held:
             raise ValueError(f"The file holds {held} draws: ask for at most that many.")
         chosen = np.sort(np.random.default_rng(random_seed).permutation(held)[:count])
-        return {name: values[chosen] for name, values in self._draws.items()}
+        return {name: dense(values[chosen]) for name, values in self._draws.items()}
 
     def _describe(self, name: str, levels: Floats, count: int) -> Floats:
         saved = self._saved["summaries"][name][:count]

@@ -10,6 +10,7 @@ from scipy import sparse
 
 from pymc_pcprior._fit.data import Data
 from pymc_pcprior._fit.response import Predictive, Shift
+from pymc_pcprior._fit.sparse_draws import often_included
 from pymc_pcprior._fit.tables import describe, interval_levels, summary_columns
 from pymc_pcprior._inputs.columns import as_column
 from pymc_pcprior._inputs.design import check_same_rows, dense
@@ -149,8 +150,11 @@ class Averages:
             weighted = _some_columns(self._weights, rows)[:, None] * amounts[rows].T
             slopes: Any = self._response.slope(predictor)
             totals = totals + np.tensordot(weighted, slopes, 1)
-        beta = predictive.draws["beta"].reshape(predictive.count, -1, self._design.shape[1]).T
-        totals *= beta[np.concatenate([own.columns for own in derivatives])]
+        beta, columns = (
+            predictive.draws["beta"],
+            np.concatenate([own.columns for own in derivatives]),
+        )
+        totals *= dense(beta[..., columns]).reshape(predictive.count, -1, columns.size).T
         starts = np.cumsum([0, *(len(own.columns) for own in derivatives[:-1])])
         return list(np.add.reduceat(totals, starts, axis=1).swapaxes(0, 1))
 
@@ -221,7 +225,9 @@ def marginal_effects(
 ) -> pd.DataFrame:
     """See :meth:`Fit.marginal_effects`."""
     data, levels = predictive.data, interval_levels(prob)
-    if variables is None:
+    if variables is None and sparse.issparse(beta := predictive.draws.get("beta")):
+        variables = often_included(data, beta)
+    elif variables is None:
         variables = data.columns.variables
     variables = [variables] if np.isscalar(variables) else variables
     if not len(variables):

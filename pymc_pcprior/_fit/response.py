@@ -7,10 +7,13 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from pymc_pcprior._fit.data import Data
+from pymc_pcprior._inputs.design import dense
 from pymc_pcprior._typing import Floats
 
+#: Arrays. Coefficients that are mostly 0 may be a sparse matrix.
 Draws = dict[str, Floats]
 
 
@@ -76,7 +79,7 @@ class Response:
     ) -> Floats:
         """The linear predictor of these columns. New rows' ``positions`` follow the fitted ones."""
         beta = draws["beta"].T[columns]
-        products = design @ beta.reshape(len(beta), math.prod(beta.shape[1:]))
+        products = dense(design @ beta.reshape(beta.shape[0], math.prod(beta.shape[1:])))
         return products.reshape(design.shape[0], -1, beta.shape[-1])
 
     def whole_predictor(
@@ -141,7 +144,7 @@ class Predictive:
 
     @property
     def count(self) -> int:
-        return len(next(iter(self.draws.values())))
+        return next(iter(self.draws.values())).shape[0]
 
     def prepared(self, most_draws: float = np.inf, new_rows: int = 0) -> Self:
         """Ready to predict, with the draws thinned evenly."""
@@ -149,7 +152,10 @@ class Predictive:
         if most_draws < self.count:
             kept = np.linspace(0, self.count - 1, int(most_draws)).astype(int)
         # In this order the transposes, which the products need, are contiguous.
-        draws = {name: np.asfortranarray(values[kept]) for name, values in self.draws.items()}
+        draws = {
+            name: values[kept] if sparse.issparse(values) else np.asfortranarray(values[kept])
+            for name, values in self.draws.items()
+        }
         return replace(self, draws=self.response.prepared(self.data, draws, new_rows))
 
     def chunks(self, rows: int) -> Iterator[slice]:

@@ -10,12 +10,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from pymc_pcprior._arviz import as_chains, to_arviz
 from pymc_pcprior._fit import loo, marginal_effects, plots, prediction, storage
 from pymc_pcprior._fit.data import Coords, Data
 from pymc_pcprior._fit.hyperparameter import Hyperparameter, draw_hyperparameters
 from pymc_pcprior._fit.response import Draws, Predictive, Response
+from pymc_pcprior._fit.sparse_draws import describe_sparse
 from pymc_pcprior._fit.tables import describe, interval_levels, summary_columns
 from pymc_pcprior._inputs.limits import check_count, check_memory
 from pymc_pcprior._typing import Floats
@@ -75,7 +77,8 @@ class Fit:
 
     def _describe(self, name: str, levels: Floats, count: int) -> Floats:
         """The mean, sd and quantiles of a variable's first ``count`` elements, a row each."""
-        draws = self._draws[name]
+        if sparse.issparse(draws := self._draws[name]):
+            return describe_sparse(draws[:, :count], levels)
         return describe(draws.reshape(len(draws), -1).T[:count], levels)
 
     def _hyperparameters(self) -> list[Hyperparameter]:
@@ -363,7 +366,7 @@ class Fit:
         Parameters
         ----------
         variables : str or list of str, optional
-            By default, all of them.
+            By default, all of them; of a selection among over 1,023 columns, those in 1% of models.
         by : str, list of str or array_like, optional
             Average within groups: of these variables, or of a label for each row.
         at : dict, optional
@@ -409,6 +412,7 @@ class Fit:
         variables = self.variables.items()
         description = {
             "header": self._header(),
+            "body": self._body(),
             "footer": self._footer(),
             "hyperparameters": self._hyperparameters(),
             "figures": self._figures(),
@@ -418,15 +422,23 @@ class Fit:
             "response": self._response.to_plain(),
             "data": storage.data_to_plain(self._data),
         }
-        storage.write(path, self._to_arviz(self._draws), description)
+        # ArviZ has no sparse arrays.
+        apart = {
+            k: storage.sparse_to_plain(x) for k, x in self._draws.items() if sparse.issparse(x)
+        }
+        idata = self._to_arviz({k: x for k, x in self._draws.items() if k not in apart})
+        storage.write(path, idata, description | {"sparse_draws": apart})
 
     def __repr__(self) -> str:
+        return "\n".join(self._header() + self._body() + self._footer())
+
+    def _body(self) -> list[str]:
         sizes = {
             name: v.size for name, v in self.variables.items() if v.rows is None or len(v.rows)
         }
         counts = {name: size if size <= _PRINTED_ROWS else 10 for name, size in sizes.items()}
         table = self._table(0.95, counts).to_string(float_format="{:.3g}".format, na_rep="-")
-        lines = [*self._header(), table]
+        lines = [table]
         if left_out := sum(sizes.values()) - sum(counts.values()):
             lines.append(f"... and {left_out} more: see summary()")
-        return "\n".join(lines + self._footer())
+        return lines

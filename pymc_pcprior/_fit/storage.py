@@ -39,7 +39,8 @@ def write(path: Any, idata: Any, description: dict[str, Any]) -> None:
     text = json.dumps(description, default=stored).encode()
     arrays["description"] = ("byte", np.frombuffer(text, np.uint8))
     groups = {
-        name: xr.Dataset(dict(idata[name].data_vars)) for name in ("posterior", "observed_data")
+        name: xr.Dataset(dict(idata[name].data_vars) if name in idata else {})
+        for name in ("posterior", "observed_data")
     }
     groups[_GROUP] = xr.Dataset(arrays, attrs={"format_version": FORMAT_VERSION})
     checksums = {
@@ -93,15 +94,23 @@ def coords_from_plain(plain: dict[str, Any]) -> dict[str, Any]:
     return {dim: labels_from_plain(labels) for dim, labels in plain.items()}
 
 
+def sparse_to_plain(matrix: Any) -> dict[str, Any]:
+    rows = matrix.tocsr()
+    return {"csr": [rows.data, rows.indices, rows.indptr], "shape": rows.shape}
+
+
+def sparse_from_plain(plain: dict[str, Any]) -> Any:
+    matrix = sparse.csr_array(tuple(plain["csr"]), shape=plain["shape"])
+    matrix.check_format()
+    return matrix
+
+
 def data_to_plain(data: Data) -> dict[str, Any]:
     plain = {field.name: getattr(data, field.name) for field in fields(data)}
     plain["coords"] = coords_to_plain(data.coords)
     plain["known"] = None if isinstance(data.known, slice) else data.known
-    if sparse.issparse(design := data.design):
-        plain["design"] = {
-            "csr": [design.data, design.indices, design.indptr],
-            "shape": design.shape,
-        }
+    if sparse.issparse(data.design):
+        plain["design"] = sparse_to_plain(data.design)
     columns: Any = data.columns
     plain["columns"] = vars(columns) if isinstance(columns, Columns) else columns.to_plain()
     return plain
@@ -112,8 +121,7 @@ def data_from_plain(plain: dict[str, Any], scope: Any) -> Data:
     coords, design, columns = coords_from_plain(plain["coords"]), plain["design"], plain["columns"]
     known = slice(None) if plain["known"] is None else plain["known"]
     if isinstance(design, dict):
-        design = sparse.csr_array(tuple(design["csr"]), shape=design["shape"])
-        design.check_format()
+        design = sparse_from_plain(design)
     if "terms" in columns:
         from pymc_pcprior._inputs.formula import FormulaColumns  # formulaic is slow to import.
 

@@ -97,6 +97,19 @@ EXACT_HMC_SITES = 5000
 #: A sampler must be able to afford this many draws, since its warm-up and checks cost as much.
 FEWEST_FORECAST_DRAWS = 1000
 
+# Variable selection.
+
+#: The standard error that every inclusion probability must be under.
+INCLUSION_ERROR = 0.01
+#: The chains go on towards this error while they have taken less than this, which nobody waits for.
+CHEAP_INCLUSION_ERROR, CHEAP_SELECTION_SECONDS = 0.002, 0.7
+
+
+def selection_cost(rows: int, size: float) -> float:
+    """A step of a chain over models of this size: some walks, and a likelihood after each."""
+    return 1.5e-5 + size**2 * (8e-8 + 2e-9 * size) + rows * (1.5e-8 + 1e-9 * size)
+
+
 # Filters. Each falls back on a fit to the outcomes so far, which costs as much as their number.
 
 #: The particles are replaced once they are worth less than this share of the fit's draws: by default
