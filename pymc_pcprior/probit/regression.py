@@ -1,5 +1,6 @@
 """Binary probit regression."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from pymc_pcprior.probit._outcomes import read_binary
 from pymc_pcprior.probit._prediction import probability_of_one
 from pymc_pcprior.probit._priors import PriorArguments
 from pymc_pcprior.probit._responses import BinaryResponse
+from pymc_pcprior.probit.groups import GroupPosterior
 from pymc_pcprior.probit.linear_model import LinearPosterior, read_regression
 from pymc_pcprior.probit.result import Labels
 
@@ -45,16 +47,16 @@ class RegressionPosterior(LinearPosterior):
         )
 
 
-def _constraints(data: Data) -> Constraints:
-    """One for each row's successes and one for its failures, where it has any."""
+def _constraints(data: Data) -> tuple[Constraints, Any]:
+    """One for each row's successes and one for its failures, where it has any; and their rows."""
     design, offset = data.design, 0.0 if data.offset is None else data.offset
     if not data.extras.keys() & {"trials", "weights"}:
         signs = 2.0 * data.y - 1
-        return Constraints(design, signs * offset, signs)
+        return Constraints(design, signs * offset, signs), slice(None)
     counts = np.column_stack([data.failures, data.successes])
     rows, outcomes = np.nonzero(counts)
     signs, offsets = 2.0 * outcomes - 1, np.broadcast_to(offset, len(counts))[rows]
-    return Constraints(design[rows], signs * offsets, signs, counts=counts[rows, outcomes])
+    return Constraints(design[rows], signs * offsets, signs, counts=counts[rows, outcomes]), rows
 
 
 def fit(
@@ -72,8 +74,10 @@ def fit(
     trials: Any = None,
     weights: Any = None,
     offset: Any = None,
+    groups: Any = None,
+    priors: Mapping[str, Any] | None = None,
     **options: Any,
-) -> RegressionPosterior:
+) -> RegressionPosterior | GroupPosterior:
     r"""Fit a Bayesian probit regression.
 
     .. math::
@@ -81,12 +85,14 @@ def fit(
         P(y_i = 1 \mid \beta) = \Phi(x_i^\top \beta), \qquad \beta \sim N(\xi, \Omega).
 
     The posterior is a unified skew-normal [1]_. Exact draws use minimax tilting [2]_, and the
-    variational fits are those of [3]_.
+    variational fits are those of [3]_. Random intercepts add :math:`u_{g(i)} \sim N(0, \sigma^2)` to
+    the linear predictor for each grouping :math:`g`, whose :math:`\sigma` is learned.
 
     Parameters
     ----------
     X : array_like, sparse matrix, DataFrame or str
         The predictors, which may include factors; or a formula, with its data as the next argument.
+        A formula may have random intercepts: ``(1 | a)``, ``(1 | a:b)`` or, nested, ``(1 | a/b)``.
     y : array_like
         0 and 1, booleans, -1 and 1, or any two labels. With ``trials``, the number of successes.
     prior_mean, prior_sd : float or array_like, optional
@@ -98,7 +104,7 @@ def fit(
     method : str, default "auto"
         ``"auto"`` gives exact draws where they are affordable, and checked MCMC elsewhere; never
         an approximation. The others are ``"exact"``, ``"mcmc"``, ``"gibbs"``, and the
-        approximations ``"ep"``, ``"pfm"`` and ``"mf"``.
+        approximations ``"ep"``, ``"pfm"`` and ``"mf"``. Random intercepts take ``"mcmc"`` or ``"ep"``.
     random_seed : int or Generator, optional
         Makes every draw and summary reproducible.
     prior_cov : array_like, optional
@@ -118,13 +124,20 @@ def fit(
         binomial coefficients. Survey weights have no posterior, and fractions are refused.
     offset : float, array_like or str, optional
         A known term of the linear predictor.
+    groups : array_like, DataFrame, str or list of str, optional
+        Each row's group, for a random intercept, with a column for each grouping. With a formula,
+        the columns' names will do.
+    priors : dict, optional
+        The prior of the random intercepts' sds, under ``"sigma"`` for all or under a grouping's
+        name: a frozen distribution, or a number that fixes the sd. The default is
+        ``pcp.PCSigma.frozen(threshold=2.5, tail_prob=0.05)``.
     **options
         ``draws=4000``, the draws behind the summaries; ``max_seconds=300``, the time, forecast
         or spent, beyond which a run is refused; ``tolerance=1e-3`` for EP; and ``progressbar=True``.
 
     Returns
     -------
-    RegressionPosterior
+    RegressionPosterior, or GroupPosterior with random intercepts
 
     Raises
     ------
@@ -153,7 +166,7 @@ def fit(
     """
     settings = make_settings(method, random_seed, **options)
     extras = {"trials": trials, "weights": weights, "offset": offset}
-    data = read_regression(X, y, intercept, missing, prior, extras=extras)
+    data = read_regression(X, y, intercept, missing, prior, extras=extras, groups=groups)
     data, classes = read_binary(data, getattr(prior, "classes", None))
     rows, size = data.design.shape
     success = classes[1] if trials is None else "success"
@@ -164,5 +177,13 @@ def fit(
     title = f"Probit regression for P({event}): {rows} rows{total}, {size} coefficients"
     response = BinaryResponse(plain_label(success))
     labels = Labels(title, {"coefficient": data.columns.names}, classes, response)
-    priors = PriorArguments(prior_mean, prior_sd, prior_cov, prior)
-    return RegressionPosterior(labels, data, [_constraints(data)], priors, settings)
+    arguments = PriorArguments(prior_mean, prior_sd, prior_cov, prior)
+    constraints, their_rows = _constraints(data)
+    if data.groups:
+        return GroupPosterior(labels, data, constraints, their_rows, arguments, priors, settings)
+    if priors:
+        raise ValueError(
+            "priors is for the sds of random intercepts, and this fit has none. The coefficients "
+            "take prior_mean and prior_sd."
+        )
+    return RegressionPosterior(labels, data, [constraints], arguments, settings)
