@@ -44,6 +44,8 @@ class LoadedFit(Fit):
                 value = MarginalPosterior.from_table(*value["marginal"])
             elif isinstance(value, dict) and "series" in value:
                 value = pd.Series(value["series"])
+            elif isinstance(value, dict) and "frame" in value:
+                value = pd.DataFrame(value["frame"])
             setattr(self, name, value)
 
     def _figures(self) -> dict[str, Any]:

@@ -22,6 +22,17 @@ def series_matvec_cost(times: int, states: int) -> float:
     return times * states * (1 + 0.4 * states) * 1e-9
 
 
+def noise_walk_cost(times: int, states: int, transitions: int, steps: int) -> float:
+    """A filter for each sd of a series, and with any leapfrog ``steps`` a smoother and normal CDFs.
+
+    ``transitions`` counts the entries of ``G``, unless it is the identity.
+    """
+    filtering = 2 + 0.4 * states**2 + 0.5 * states * transitions
+    smoothing, checks = 2 + states + 0.5 * transitions, states + steps + 1 if steps else 0
+    each = (states + 1) * (filtering + 9) + (checks + steps + 3) * smoothing + 3 * checks
+    return 1e-9 * times * each + 2e-6 * (states + steps + 2)
+
+
 def leapfrog_cost(matvec_cost: float, sites: int, width: int) -> float:
     """Two products, a normal CDF for each site, a rotation, and a chain's share of Python's time."""
     return 2 * matvec_cost + 2e-9 * sites + 4e-9 * width + 1e-6
@@ -108,6 +119,20 @@ CHEAP_INCLUSION_ERROR, CHEAP_SELECTION_SECONDS = 0.002, 0.7
 def selection_cost(rows: int, size: float) -> float:
     """A step of a chain over models of this size: some walks, and a likelihood after each."""
     return 1.5e-5 + size**2 * (8e-8 + 2e-9 * size) + rows * (1.5e-8 + 1e-9 * size)
+
+
+# Time series.
+
+#: Up to this many states over all times, Python's share of a step is worth halving by more chains.
+SHORT_SERIES = 1000
+#: A printout includes the selection of states, if this many seconds are forecast for as many draws
+#: as the fit has. It takes up to four times as many.
+PRINTED_SELECTION_SECONDS = 5.0
+
+
+def stored_draws(size: int) -> int:
+    """How many draws of a series to keep: those that fill 270 MB, but enough for predictions."""
+    return max(2**25 // size, 400)
 
 
 # Filters. Each falls back on a fit to the outcomes so far, which costs as much as their number.
