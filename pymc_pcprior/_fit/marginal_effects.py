@@ -183,6 +183,8 @@ def _groups(data: Data, by: Any) -> tuple[pd.Index | None, Any]:
 def _grouping(data: Data, by: Any) -> tuple[Any, Any]:
     """A name and a label for each known row, from a variable's name or from the labels themselves."""
     if isinstance(by, str):
+        if by in data.groups and by not in data.columns.variables:
+            return by, pd.Categorical.from_codes(data.groups[by].codes, data.groups[by].levels)
         if by not in data.columns.variables:
             raise ValueError(f"{by!r} is not in the model. To group by it, pass by=data[{by!r}].")
         return by, data.values_of(by, categories=True)
