@@ -11,6 +11,7 @@ SUITES = [
     "effects",
     "probit",
     "extensions",
+    "groups",
     "analysis",
     "default_prior",
     "features",

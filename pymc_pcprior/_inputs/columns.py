@@ -51,7 +51,7 @@ def new_rows(X: Any, name: str) -> pd.DataFrame:
     """A frame, from one or from a single row as a dict or a series."""
     if isinstance(X, pd.Series):
         X = X.to_dict()
-    if isinstance(X, dict) and all(map(np.isscalar, X.values())):
+    if isinstance(X, dict) and all(map(pd.api.types.is_scalar, X.values())):
         X = pd.DataFrame([X])
     if not len(frame := as_frame(X, name)):
         raise ValueError(f"{name} has no rows.")
