@@ -161,6 +161,9 @@ EVIDENCE_SECONDS = 0.5
 #: Proposals with lighter tails may vary more.
 GAUSSIAN_VARIATION_FIRST, GAUSSIAN_VARIATION = 0.15, 0.5
 BLOCKWISE_VARIATION, GUIDED_VARIATION, TILTING_VARIATION, ANNEALING_VARIATION = 0.7, 1.0, 1.5, 1.0
+#: If the guided weights are uneven, particle filters of these sizes are tried in turn. Near
+#: separation they are 5 to 20 times cheaper than annealing, unless they vary as much as this.
+FILTER_PARTICLES, HOPELESS_FILTER_VARIATION = (128, 512, 2048), 3.0
 #: The sizes of the rules for each block of noise, tried in turn. Strong correlations need the larger.
 BLOCKWISE_POINTS = (24, 96, 384)
 #: Above this many sites the sequential proposals take a second to set up, so the blockwise goes first.

@@ -8,7 +8,10 @@ from pymc_pcprior._latent_gaussian.inference.ep import expectation_propagation
 from pymc_pcprior._latent_gaussian.inference.evidence import ImportanceSample
 from pymc_pcprior._latent_gaussian.inference.hmc import HMC
 from pymc_pcprior._latent_gaussian.inference.importance import AnnealedProposal, BlockwiseProposal
-from pymc_pcprior._latent_gaussian.inference.sequential_importance import GuidedProposal
+from pymc_pcprior._latent_gaussian.inference.sequential_importance import (
+    GuidedProposal,
+    ResampledProposal,
+)
 from pymc_pcprior._latent_gaussian.inference.tilting import Tilting
 from pymc_pcprior._latent_gaussian.models.linear import LinearModel
 from pymc_pcprior._latent_gaussian.models.state_space import StateSpaceModel
@@ -81,3 +84,23 @@ def test_every_proposal_matches_quadrature(case):
         sample = ImportanceSample(proposal, rng).grow(100_000, 0.3)
         assert abs(sample.log_mean - truth) < 4 * sample.error < 0.03, proposal.name
         assert sample.log_weights.max() <= proposal.log_bound
+
+
+def test_the_particle_filter_is_unbiased_where_it_resamples():
+    # Separated classes under a vague prior, and a rough guide, make the weights uneven.
+    rows = 30 * np.column_stack([np.ones(200), np.linspace(-1, 1, 200)])
+    model = LinearModel(np.zeros(200), np.sign(rows[:, 1:] - 6) * rows)
+    axis = np.linspace(-6, 6, 601)
+    truth = special.logsumexp(
+        [
+            special.log_ndtr(np.c_[np.full(601, a), axis] @ model.matrix.T).sum(1)
+            - (a**2 + axis**2) / 2
+            for a in axis
+        ]
+    ) + np.log(0.02**2 / (2 * np.pi))
+    ep, rng = expectation_propagation(model), np.random.default_rng(1)
+    sites = ep.sites._make(0.02 * own for own in ep.sites)
+    guided = GuidedProposal(model.condition(*sites), sites, low_rank=True)
+    assert ImportanceSample(guided, rng).variation > 0.7
+    sample = ImportanceSample(ResampledProposal(guided, 128), rng)
+    assert abs(sample.log_mean - truth) < 4 * sample.error < 0.03

@@ -13,7 +13,11 @@ from pymc_pcprior._latent_gaussian.clock import check_clock
 from pymc_pcprior._latent_gaussian.inference.ep import EPFit
 from pymc_pcprior._latent_gaussian.inference.hmc import HMC
 from pymc_pcprior._latent_gaussian.inference.importance import AnnealedProposal, BlockwiseProposal
-from pymc_pcprior._latent_gaussian.inference.sequential_importance import GuidedProposal, can_order
+from pymc_pcprior._latent_gaussian.inference.sequential_importance import (
+    GuidedProposal,
+    ResampledProposal,
+    can_order,
+)
 from pymc_pcprior._latent_gaussian.inference.tilting import Tilting
 from pymc_pcprior._latent_gaussian.protocols import Model, Proposal
 from pymc_pcprior._progress import DELAY, progress_bar
@@ -88,10 +92,12 @@ def _pilots(
     if model.size > policy.SEQUENTIAL_FIRST_SITES:
         yield from blockwise
     if can_order(model):
-        yield (
-            pilot(GuidedProposal(ep.conditional, ep.sites, model.low_rank)),
-            policy.GUIDED_VARIATION,
-        )
+        guided = GuidedProposal(ep.conditional, ep.sites, model.low_rank)
+        yield (sample := pilot(guided)), policy.GUIDED_VARIATION
+        for particles in policy.FILTER_PARTICLES if sample.variation > 0.5 else ():
+            yield (sample := pilot(ResampledProposal(guided, particles))), policy.GUIDED_VARIATION
+            if sample.variation > policy.HOPELESS_FILTER_VARIATION:
+                break
         with suppress(FloatingPointError):
             yield pilot(Tilting(model)), policy.TILTING_VARIATION
     yield from blockwise  # Unless they have been used up.

@@ -15,6 +15,8 @@ from pymc_pcprior._typing import Floats
 
 #: Coordinates drawn between matrix products, and proposals in a batch of weights.
 _BLOCK, _BATCH = 16, 512
+#: A filter resamples its particles at this mean square of their weights.
+_RESAMPLING_MOMENT = 1.3
 
 
 def can_order(model: Model) -> bool:
@@ -50,16 +52,20 @@ class OrderedFactor:
     """The Cholesky factor ``diag(sds) (I + coupling)`` of ``F F' + I``, tightest coordinate first.
 
     If ``F`` has few columns, the coupling is kept as the lower triangle of ``rows @ gains.T``.
+    If ``mean`` is ``centred`` on the posterior, it already tells which coordinates are tight.
     """
 
-    def __init__(self, mean: Floats, factor: Floats, low_rank: bool) -> None:
+    def __init__(
+        self, mean: Floats, factor: Floats, low_rank: bool, *, centred: bool = False
+    ) -> None:
         n, rank = factor.shape
         self.low_rank = low_rank or np.vecdot(factor, factor).max() > policy.MAX_DENSE_VARIANCE
         self.blocks = [slice(start, min(start + _BLOCK, n)) for start in range(0, n, _BLOCK)]
         if self.low_rank:
             # Searching all rows at each step would be quadratic, so long data go pool by pool.
             n_pools = max(1, min(n * n * rank // 10**9, n // 32))
-            pools = np.array_split(np.random.default_rng(0).permutation(n), n_pools)
+            queue = mean.argsort() if centred else np.random.default_rng(0).permutation(n)
+            pools = np.array_split(queue, n_pools)
             root, state = np.eye(rank), np.zeros(rank)
             parts = [ordered_low_rank(factor[pool], mean[pool], root, state) for pool in pools]
             orders, sds, gains = zip(*parts, strict=True)
@@ -88,6 +94,24 @@ class OrderedFactor:
         for _ in batch:
             pass
         return batch.log_weights, batch.cost
+
+    def filter(
+        self, rules: Floats, particles: int, rng: np.random.Generator
+    ) -> tuple[Floats, float]:
+        """The log of an unbiased mean weight from each of a few particle filters, and their cost."""
+        batch = _Batch(self, rules, np.zeros(max(_BATCH, particles)), rng)
+        for _ in batch:
+            logs = batch.log_weights.reshape(-1, particles)
+            tops = logs.max(1, keepdims=True)
+            weights = np.exp(logs - tops)
+            means = weights.mean(1, keepdims=True)
+            log_means, weights = tops + np.log(means), weights / means
+            if np.mean(weights**2) > _RESAMPLING_MOMENT:
+                # Each filter's weights add up to its size, so one systematic pass keeps them apart.
+                levels = np.arange(logs.size) + rng.random(len(logs)).repeat(particles)
+                batch.keep(weights.cumsum()[:-1].searchsorted(levels))
+                batch.log_weights = log_means.repeat(particles)
+        return log_means.ravel(), batch.cost
 
     def propose(self, rules: Floats, count: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
         """The ``a + t`` of a batch, and its log weights."""
@@ -166,7 +190,9 @@ class GuidedProposal(Proposal):
         free = np.maximum(1 - precisions, 1e-12)
         shifts = shifts / np.sqrt(free)
         mean = np.sqrt(free) * conditional.mean + shifts
-        self._factor = OrderedFactor(mean, np.sqrt(free)[:, None] * conditional.factor(), low_rank)
+        self._factor = OrderedFactor(
+            mean, np.sqrt(free)[:, None] * conditional.factor(), low_rank, centred=True
+        )
         self._log_mass = conditional.log_mass + (np.log(free) + shifts**2).sum() / 2
         order, sds = self._factor.order, self._factor.sds
         mean, shifts = mean[order], shifts[order]
@@ -188,9 +214,25 @@ class GuidedProposal(Proposal):
         log_weights, cost = self._factor.weigh(self._rules, rng)
         return log_weights + self._log_mass, cost
 
+    def filter(self, particles: int, rng: np.random.Generator) -> tuple[Floats, float]:
+        log_weights, cost = self._factor.filter(self._rules, particles, rng)
+        return log_weights + self._log_mass, cost
+
     def utilities(self, count: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
         """Utilities in columns, and their log weights."""
         excess, log_weights = self._factor.propose(self._rules, count, rng)
         utilities = np.empty(excess.shape)
         utilities[self._factor.order] = excess * self._scales[:, None]
         return utilities, log_weights + self._log_mass
+
+
+class ResampledProposal(Proposal):
+    """The guided proposal as a particle filter, for when many steep sites make its weights uneven."""
+
+    name = "EP-guided particle filter"
+
+    def __init__(self, guided: GuidedProposal, particles: int) -> None:
+        self._guided, self._particles = guided, particles
+
+    def log_weights(self, rng: np.random.Generator) -> tuple[Floats, float]:
+        return self._guided.filter(self._particles, rng)
