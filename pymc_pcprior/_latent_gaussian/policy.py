@@ -174,3 +174,34 @@ ANNEALING_SECONDS = 60.0
 BRIDGE_SITES = 1e6
 #: Up to this many sites the evidence takes well under a second, so a printout includes it.
 PRINTED_EVIDENCE_SITES = 600
+
+
+# Gaussian processes.
+
+
+def lattice_sweep_cost(rows: int, knots: int = 0, block: int = 1, reach: int = 0) -> float:
+    """A stencil for each row, and a band's factor and inverse, with Python's time for each block."""
+    return 1.5e-7 * rows + knots * (6e-11 * ((reach + 1) * block) ** 2 + 8e-5 / block)
+
+
+def inducing_sweep_cost(rows: int, knots: int) -> float:
+    """Two triangular products in single precision, and a factor in double."""
+    return rows * knots * (1e-11 * knots + 1.5e-9) + 2e-11 * knots**3
+
+
+#: Up to this many rows a dense fit is exact within about a minute: for a given kernel, and for the
+#: hundred or so that learning one takes.
+GP_DENSE_ROWS, GP_LEARNED_DENSE_ROWS = 4000, 1000
+#: Knots are doubled until the log evidence moves by less than the first share of itself. Once a
+#: sweep is no longer cheap, the second will do: less than as much is then left to gain.
+GP_SETTLED, GP_SETTLED_IF_COSTLY = 3e-4, 0.01
+#: A sweep is cheap if the knots add to it no more than twice what the rows take, and this. The first
+#: search for a kernel's parameters needs the most sweeps, and has less.
+GP_CHEAP_SECONDS, GP_SEARCH_SECONDS = 0.15, 0.004
+#: ``max_seconds`` must allow for this many sweeps on the last knots, which is a few times what a
+#: given and a learned kernel need.
+GP_FIXED_SWEEPS, GP_LEARNED_SWEEPS = 60, 400
+#: At these sizes a square lattice's bands, and the loadings on inducing points, take 1 to 2 GB.
+GP_LATTICE_KNOTS, GP_INDUCING_ENTRIES = 60_000, 500_000_000
+#: Inducing points are placed among this many of the rows.
+GP_PLACING_ROWS = 50_000
