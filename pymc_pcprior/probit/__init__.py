@@ -12,6 +12,7 @@ from pymc_pcprior.probit.ordinal import OrdinalPosterior, fit_ordinal
 from pymc_pcprior.probit.posterior import Posterior
 from pymc_pcprior.probit.regression import RegressionPosterior, fit
 from pymc_pcprior.probit.result import ProbitFit
+from pymc_pcprior.probit.selection import SelectionPosterior, select
 
 __all__ = [
     "SUN",
@@ -25,6 +26,7 @@ __all__ = [
     "Posterior",
     "ProbitFit",
     "RegressionPosterior",
+    "SelectionPosterior",
     "TooCostlyError",
     "fit",
     "fit_dynamic",
@@ -32,4 +34,5 @@ __all__ = [
     "fit_multinomial",
     "fit_multivariate",
     "fit_ordinal",
+    "select",
 ]
