@@ -186,7 +186,12 @@ def fitted_means(predictive: Predictive) -> Floats:
 
 def draw_calibration(predictive: Predictive, ax: Any, prob: float) -> Any:
     """Observed shares against predicted probabilities, with Jeffreys' binomial intervals."""
-    data, outputs, fitted = predictive.data, predictive.response.outputs, fitted_means(predictive)
+    data, outputs = predictive.data, predictive.response.outputs
+    # The mean effect of a small group leans to its own outcomes, which would pass for a misfit.
+    # One posterior draw is calibrated just as the truth is.
+    fitted = fitted_means(predictive.prepared(1) if data.groups else predictive)
+    name = f"fitted {predictive.response.label(data.outcome)}"
+    name += ", in one posterior draw" if data.groups else ""
     observed, counts = predictive.response.observed(data)[data.known], data.counts[data.known]
     axes = new_axes(fitted.shape[1], ax)
     for k, panel in enumerate(axes):
@@ -210,9 +215,7 @@ def draw_calibration(predictive: Predictive, ax: Any, prob: float) -> Any:
         label = f"binned rows, {100 * prob:g}% interval"
         panel.plot(predicted, shares, "o", color="C0", markersize=4, label=label, gid="legend")
         title = "" if outputs is None else outputs[k]
-        label_axes(
-            panel, f"fitted {predictive.response.label(data.outcome)}", "observed share", title
-        )
+        label_axes(panel, name, "observed share", title)
     add_legend(axes[0], loc="upper left")
     return axes[0] if outputs is None else axes
 
