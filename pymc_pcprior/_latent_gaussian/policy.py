@@ -38,6 +38,17 @@ def leapfrog_cost(matvec_cost: float, sites: int, width: int) -> float:
     return 2 * matvec_cost + 2e-9 * sites + 4e-9 * width + 1e-6
 
 
+def ordinal_cost(rows: int, columns: int) -> float:
+    """Two products, two normal CDFs for each row, and a chain's share of Python's time."""
+    return rows * (4e-9 + 1.2e-10 * columns) + 5e-6
+
+
+def ghk_cost(rows: int, outcomes: int, columns: int, points: int) -> float:
+    """Two products, and a truncated normal with its gradient for each outcome at each point."""
+    each = 4e-9 + 1.2e-10 * columns + points * (5e-9 + 1e-10 * outcomes)
+    return rows * outcomes * each + 8e-6
+
+
 def gibbs_cost(matvec_cost: float, sites: int, width: int) -> float:
     """Two products, and a random number for each site and variable."""
     return 2 * matvec_cost + 7e-9 * (sites + width) + 1e-6
@@ -107,6 +118,15 @@ SMOOTH_LEAPFROG_STEPS = 32
 EXACT_HMC_SITES = 5000
 #: A sampler must be able to afford this many draws, since its warm-up and checks cost as much.
 FEWEST_FORECAST_DRAWS = 1000
+
+# Ordered and correlated outcomes.
+
+#: Proposals from the mode are used if they are worth this share of their number. They cost a
+#: quarter as much as Hamiltonian ones, but stick where the weights are uneven.
+INDEPENDENCE_EFFICIENCY = 0.5
+#: A row's GHK estimate takes the fewest of these points that keep its log's variance below this.
+#: More variance would slow the chains by more than the points cost.
+GHK_POINTS, GHK_VARIANCE = (2, 4, 8), 0.03
 
 # Variable selection.
 

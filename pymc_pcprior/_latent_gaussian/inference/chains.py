@@ -22,7 +22,8 @@ class Chains:
     """Chains that are doubled in length, and thinned, until the kept draws pass their checks.
 
     The checks look at the ``watched`` coordinates and at a spread of the others. The draws must be
-    worth the share ``efficiency`` of their number.
+    worth the share ``efficiency`` of their number. The checks winsorise the share ``trim`` at each
+    end, for coordinates whose rare, long excursions change no reported figure.
     """
 
     def __init__(
@@ -34,6 +35,7 @@ class Chains:
         warm_up: bool,
         watched: Sequence[int] = (),
         efficiency: float = 0.25,
+        trim: float = 0.0,
     ) -> None:
         self.kernel, self._settings, self._thin, self._handed_out = kernel, settings, 1, 0
         size, count = kernel.kept(position).shape
@@ -48,7 +50,10 @@ class Chains:
         # An R-hat of 1.01 is what draws of that worth give at the default length.
         r_hat_limit = 1 + max(0.01, 0.625 / (efficiency * length))
         while True:
-            r_hat, ess = r_hat_and_ess(_probes(kept, watched))
+            probes = _probes(kept, watched)
+            if trim:
+                probes = probes.clip(*np.quantile(probes, [trim, 1 - trim], (1, 2), keepdims=True))
+            r_hat, ess = r_hat_and_ess(probes)
             self.converged = r_hat < r_hat_limit and ess > efficiency * count * length
             doubled_cost = 2 * self._thin * count * length * kernel.cost
             if self.converged or doubled_cost > settings.max_seconds:
