@@ -82,6 +82,10 @@ class Solution(ABC):
         blocks = self.conditional.state_covariance()
         return np.zeros_like(blocks) if self.point_masses else blocks
 
+    def last_components(self, count: int) -> Floats:
+        """The last rows of ``component_means``, such as the last state of a series."""
+        return self.component_means[-count:]
+
     def add_noise(self, means: Floats, rng: np.random.Generator) -> Floats:
         """One draw around each component's mean."""
         if self.point_masses:

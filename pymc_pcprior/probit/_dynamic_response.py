@@ -21,6 +21,7 @@ class DynamicResponse(BinaryResponse):
     kind = "dynamic"
 
     G: list[list[float]]
+    #: The covariance of a step or, if the draws have ``sigma``, how steps of those sds enter.
     W: list[list[float]]
 
     def positions_of(self, data: Data, new: pd.Index) -> Any:
@@ -37,9 +38,10 @@ class DynamicResponse(BinaryResponse):
 
     def prepared(self, data: Data, draws: Draws, new_rows: int) -> Draws:
         states, rng = [draws["theta"][:, -1]], np.random.default_rng(0)
-        G, root = np.array(self.G), square_root(np.array(self.W))
+        G, W = np.array(self.G), np.array(self.W)
+        root, sds = (W, draws["sigma"]) if "sigma" in draws else (square_root(W), 1.0)
         for _ in range(new_rows):
-            states.append(states[-1] @ G.T + rng.standard_normal(states[-1].shape) @ root.T)
+            states.append(states[-1] @ G.T + sds * rng.standard_normal(states[-1].shape) @ root.T)
         return draws | {"future": np.stack(states, axis=1)[:, 1:]}
 
     def predictor(
@@ -54,4 +56,5 @@ class DynamicResponse(BinaryResponse):
         return None
 
     def plot(self, predictive: Predictive, table: Any, ax: Any, prob: float, max_rows: int) -> Any:
-        return _plots.draw_series(predictive, table, ax, prob, max_rows)
+        states = table.iloc[: predictive.data.design.size]
+        return _plots.draw_series(predictive, states, ax, prob, max_rows)

@@ -39,7 +39,7 @@ class Chains:
     ) -> None:
         self.kernel, self._settings, self._thin, self._handed_out = kernel, settings, 1, 0
         size, count = kernel.kept(position).shape
-        length = max(-(-settings.draws // count), _MIN_LENGTH)
+        length = chain_length(settings.draws, count)
         check_memory(
             1.3 * size * count * length, "chains", "Ask for fewer draws, or use method='ep'."
         )
@@ -87,9 +87,9 @@ class Chains:
 
     def draw(self, count: int, rng: np.random.Generator, *, reuse: bool = False) -> Floats:
         """More draws in rows, chain by chain. With ``reuse``, the kept ones are handed out, once."""
-        _, chains, size = self.kept.shape
-        length = -(-count // chains)
-        stored = self.kept[self._handed_out : self._handed_out + length * reuse]
+        length = -(-count // self.kept.shape[1])
+        stored = self._unused(length * reuse)
+        _, chains, size = stored.shape
         by_chain = np.empty((chains, length, size))
         draws = by_chain.swapaxes(0, 1)
         draws[: len(stored)] = stored
@@ -98,11 +98,27 @@ class Chains:
             self._latest, self._handed_out = position, self._handed_out + len(stored)
         return by_chain.reshape(chains * length, -1)[:count]
 
+    def last(self, count: int) -> Floats:
+        """The last coordinates, with a column for each kept draw."""
+        return self.kept[..., -count:].reshape(-1, count).T
+
+    def _unused(self, length: int) -> Floats:
+        """Up to this many kept draws of each chain that have not been handed out."""
+        return self.kept[self._handed_out : self._handed_out + length]
+
+
+def chain_length(draws: int, chains: int) -> int:
+    return max(-(-draws // chains), _MIN_LENGTH)
+
+
+def probed(size: int, watched: Sequence[int]) -> Any:
+    """The coordinates that the checks look at, in order."""
+    return np.union1d(np.linspace(0, size - 1, _PROBES).astype(int), watched).astype(int)
+
 
 def _probes(kept: Floats, watched: Sequence[int]) -> Floats:
     """Some coordinates, the length of all, and their spreads. Axes: (probe, chain, draw)."""
-    spread = np.linspace(0, kept.shape[2] - 1, _PROBES)
-    chosen = kept[..., np.union1d(spread.astype(int), watched).astype(int)]
+    chosen = kept[..., probed(kept.shape[2], watched)]
     chosen = (chosen - chosen.mean((0, 1))) / (chosen.std((0, 1)) + 1e-300)
     radius = np.sqrt(np.vecdot(kept, kept))
     return np.ascontiguousarray(np.dstack([chosen, np.abs(chosen[..., ::4]), radius]).T)

@@ -1,6 +1,8 @@
 """The law of each state of a time series, given the outcomes up to its own time."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,6 +20,16 @@ from pymc_pcprior._typing import Floats
 #: Independent filters, whose disagreement measures their error.
 _ISLANDS = 16
 _PARTICLES_PER_DRAW = 3
+
+#: Particles, in columns, and the covariance around each, given this many outcomes.
+Refit = Callable[[int, Settings], tuple[Floats, Floats]]
+
+
+class Steps(NamedTuple):
+    """Further noise ``loadings @ (sds * normals)``, with a prior draw of the sds for each particle."""
+
+    loadings: Floats
+    sds: Floats
 
 
 def approximate_filter(model: StateSpaceModel, settings: Settings) -> tuple[Floats, Floats, Floats]:
@@ -54,35 +66,52 @@ def approximate_filter(model: StateSpaceModel, settings: Settings) -> tuple[Floa
     return means, variances.clip(0), log_masses
 
 
+def particle_count(settings: Settings) -> int:
+    return _PARTICLES_PER_DRAW * _ISLANDS * -(-settings.draws // _ISLANDS)
+
+
+def last_state(model: StateSpaceModel, length: int, settings: Settings) -> tuple[Floats, Floats]:
+    """The last state of a fit to the first outcomes: components, and the covariance around each."""
+    solution = solve(model.first(length), settings)
+    return solution.last_components(model.m0.size), solution.component_covariance[-1]
+
+
 def _fresh_particles(
-    model: StateSpaceModel, length: int, settings: Settings, rng: np.random.Generator
+    refit: Refit, length: int, settings: Settings, rng: np.random.Generator
 ) -> tuple[Floats, Floats]:
-    """The last state of a fit to the first outcomes: particles, and the covariance around each."""
-    each = -(-settings.draws // _ISLANDS)
-    draws, seed = each * _ISLANDS, int(rng.integers(2**63))
-    own = replace(settings, method="auto", draws=draws, seed=seed, progressbar=False)
-    solution = solve(model.first(length), own)
-    last = solution.component_means[-model.m0.size :, :draws].reshape(-1, _ISLANDS, each)
-    return np.tile(last, _PARTICLES_PER_DRAW), solution.component_covariance[-1]
+    draws, seed = particle_count(settings) // _PARTICLES_PER_DRAW, int(rng.integers(2**63))
+    last, cov = refit(
+        length, replace(settings, method="auto", draws=draws, seed=seed, progressbar=False)
+    )
+    return np.tile(last[:, :draws].reshape(len(last), _ISLANDS, -1), _PARTICLES_PER_DRAW), cov
 
 
-def particle_filter(model: StateSpaceModel, settings: Settings) -> tuple[Floats, Floats, Floats]:
+def particle_filter(
+    model: StateSpaceModel, settings: Settings, refit: Refit, steps: Steps | None = None
+) -> tuple[Floats, Floats, Floats]:
     """The same, exact in the limit: utilities are drawn, and Kalman's filter does the rest.
 
     Particles die out if the states barely move or the prior is vague. Whenever the islands
     disagree, all are replaced by draws given the outcomes so far, as in Chopin (2002).
+
+    With ``steps``, each particle carries its own sds after its states.
     """
-    rng, count = settings.generator("filter"), _PARTICLES_PER_DRAW * -(-settings.draws // _ISLANDS)
-    G, cov = model.G, model.P0
+    rng, count = settings.generator("filter"), particle_count(settings) // _ISLANDS
+    G, cov, p = model.G, model.P0, model.m0.size
     particles = np.tile(model.m0[:, None, None], (_ISLANDS, count))
+    if steps:
+        particles = np.vstack([particles, steps.sds.reshape(particles.shape)])
     weights = np.full((_ISLANDS, count), 1 / count)
     means, variances = np.empty((2, *model.rows.shape))
     log_masses = np.empty(model.size)
     with progress_bar("Filtering", model.size, show=settings.progressbar, delay=DELAY) as advance:
         for t, row in enumerate(model.rows):
-            flat, cov = G @ particles.reshape(len(G), -1), G @ cov @ G.T + model.W
+            flat, cov = particles.reshape(len(particles), -1), G @ cov @ G.T + model.W
+            flat[:p] = G @ flat[:p]
+            if steps:
+                flat[:p] += steps.loadings @ (flat[p:] * rng.standard_normal(steps.sds.shape))
             sd = np.sqrt(1 + row @ cov @ row)
-            innovations, log_chances = draws_above(row / sd @ flat, rng.random(weights.size))
+            innovations, log_chances = draws_above(row / sd @ flat[:p], rng.random(weights.size))
             log_chances = log_chances.reshape(weights.shape)
             tops = log_chances.max(1)
             updated = weights * (np.exp(log_chances - tops[:, None]) + 1e-100)
@@ -90,14 +119,14 @@ def particle_filter(model: StateSpaceModel, settings: Settings) -> tuple[Floats,
             log_masses[t] = np.logaddexp.reduce(tops + np.log(totals / _ISLANDS))
             if model.observed[t]:
                 gain = cov @ row / sd
-                flat += gain[:, None] * innovations
+                flat[:p] += gain[:, None] * innovations
                 cov, weights = cov - np.outer(gain, gain), updated / totals[:, None]
             particles = flat.reshape(particles.shape)
-            means[t], variances[t], errors = _moments(particles, weights, cov)
+            means[t], variances[t], errors = _moments(particles[:p], weights, cov)
             if np.any(errors > variances[t] / (policy.FILTER_EFFICIENCY * settings.draws)):
-                particles, cov = _fresh_particles(model, t + 1, settings, rng)
+                particles, cov = _fresh_particles(refit, t + 1, settings, rng)
                 weights[:] = 1 / count
-                means[t], variances[t], _ = _moments(particles, weights, cov)
+                means[t], variances[t], _ = _moments(particles[:p], weights, cov)
             elif np.vdot(weights, weights) * count > 1.3 * _ISLANDS:
                 # Each island weighs the same, so a systematic resample keeps them apart.
                 levels = weights.cumsum()
@@ -111,10 +140,14 @@ def particle_filter(model: StateSpaceModel, settings: Settings) -> tuple[Floats,
 
 
 def _moments(particles: Floats, weights: Floats, cov: Floats) -> tuple[Floats, Floats, Floats]:
-    """Each state's mean and variance, and the squared standard error of that mean."""
+    """Each state's mean and variance, and the larger squared standard error of its mean and sd."""
     # Around one particle, so that a state which is known has no variance by rounding.
     offsets = particles - particles[:, :1, :1]
     by_island = np.vecdot(offsets, weights)
     mean = by_island.mean(1)
-    variances = np.vecdot(offsets**2, weights).mean(1) - mean**2 + cov.diagonal()
-    return particles[:, 0, 0] + mean, variances.clip(0), by_island.var(1, ddof=1) / _ISLANDS
+    spreads = np.vecdot((offsets - mean[:, None, None]) ** 2, weights)
+    variances = (spreads.mean(1) + cov.diagonal()).clip(0)
+    # A few particles with large sds can hold much of the variance, and little of the mean.
+    sds = np.sqrt((spreads + cov.diagonal()[:, None]).clip(0))
+    errors = np.maximum(by_island.var(1, ddof=1), sds.var(1, ddof=1)) / _ISLANDS
+    return particles[:, 0, 0] + mean, variances, errors

@@ -8,6 +8,8 @@ from pymc_pcprior._latent_gaussian import policy
 from pymc_pcprior._latent_gaussian.clock import check_clock
 from pymc_pcprior._latent_gaussian.inference.chains import Chains
 from pymc_pcprior._latent_gaussian.inference.ep import EPFit
+from pymc_pcprior._latent_gaussian.inference.tally import TalliedChains
+from pymc_pcprior._latent_gaussian.models.state_space import StateSpaceModel
 from pymc_pcprior._latent_gaussian.protocols import Model, Sampler
 from pymc_pcprior._latent_gaussian.solution import Settings, Solution
 from pymc_pcprior._numba.truncated_normal import draws_above
@@ -37,6 +39,47 @@ class ChainSolution(Solution):
         self, count: int, rng: np.random.Generator, *, reuse: bool = False
     ) -> Floats:
         return self._chains.draw(count, rng, reuse=reuse).T
+
+
+class LongSeriesSolution(Solution):
+    """The same for warmed-up draws of the state that are too many to keep, and are tallied."""
+
+    point_masses = True
+
+    def __init__(
+        self, model: StateSpaceModel, settings: Settings, ep: EPFit, sampler: Sampler, position: Any
+    ) -> None:
+        super().__init__(model, settings, ep)
+        self.method, self.conditional = sampler.name, sampler.conditional
+        self._chains = chains = TalliedChains(sampler, position, settings, model.m0.size)
+        self.converged, self.diagnostics = chains.converged, chains.diagnostics
+        self.tally = chains.tally
+        self.state_mean, self.sd = chains.tally.describe(np.empty(0), slice(None)).T
+
+    @property
+    def component_means(self) -> Floats:
+        return self._chains.spread(policy.stored_draws(self.state_mean.size)).T
+
+    def last_components(self, count: int) -> Floats:
+        return self._chains.last(count)
+
+    def draw_component_means(
+        self, count: int, rng: np.random.Generator, *, reuse: bool = False
+    ) -> Floats:
+        return self._chains.draw(count, rng, reuse=reuse).T
+
+
+def chain_solution(
+    model: Model, settings: Settings, ep: EPFit, sampler: Sampler, position: Any
+) -> Solution:
+    """Run chains that have warmed up."""
+    if (
+        isinstance(model, StateSpaceModel)
+        and sampler.point_masses
+        and settings.draws > policy.stored_draws(model.rows.size)
+    ):
+        return LongSeriesSolution(model, settings, ep, sampler, position)
+    return ChainSolution(model, settings, ep, sampler, position, warm_up=False)
 
 
 def positive_normals(means: Floats, rng: np.random.Generator) -> Floats:

@@ -1,0 +1,63 @@
+"""The default priors of a dynamic probit model, which depend on no column's units or origin."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from pymc_pcprior._latent_gaussian.models.unknown_noise import UnknownNoise
+from pymc_pcprior._numba.kalman_chains import accumulate_steps
+from pymc_pcprior._typing import Floats
+from pymc_pcprior.priors.scale import PCSigma
+from pymc_pcprior.probit._default_prior import DEFAULT_SD, DefaultPrior
+
+#: The prior chance that half a series of one state's steps has an sd above `DEFAULT_SD`.
+_TAIL_PROB = 0.05
+
+
+def _typical_sizes(design: Floats) -> Floats:
+    """The median size of each column's entries other than 0."""
+    return np.array([np.median(np.abs(x[x != 0])) if x.any() else 0.0 for x in design.T])
+
+
+def _effects(sizes: Floats, G: Floats, length: int) -> Floats:
+    """What a unit of each state (column) adds to the predictor, at each lag up to half the series."""
+    powers = np.zeros((-(-length // 2), *G.shape))
+    powers[0] = np.diag(sizes)
+    accumulate_steps(G.T.copy(), np.zeros(G.shape), np.ones(G.shape), powers)
+    return np.hypot.reduce(np.abs(powers), axis=2)
+
+
+def default_root(design: Floats, observed: Any, intercept: int | None, G: Floats) -> Floats:
+    """A square root of ``P0``: the prior of a regression on the observed rows."""
+    prior = DefaultPrior.for_design(design, intercept, np.eye(1), 1.0 * observed, None)
+    # A state such as a trend's slope has no column, and acts through the others.
+    if not (sizes := _typical_sizes(design[observed])).all():
+        reach = _effects(sizes, G, len(design)).max(0)
+        prior = replace(prior, spreads=np.where((sizes == 0) & (reach > 0), reach, prior.spreads))
+    return prior.root() @ np.eye(len(G))
+
+
+def centring(seen: Floats, intercept: int | None, G: Floats) -> Floats:
+    """The matrix that turns the coefficients of centred columns into states.
+
+    Without it, the steps of a year's coefficient would only copy the level's. A column of two values
+    is centred on the lower, so that a dummy keeps its reference level.
+    """
+    result = np.eye(len(G))
+    if intercept is None:
+        return result
+    low, high = seen.min(0), seen.max(0)
+    centres = np.where(((seen == low) | (seen == high)).all(0), low, np.median(seen, 0))
+    # Unless a state moves just as the intercept does, its origin is part of the caller's model.
+    alike = G[intercept, intercept] * result == G
+    centres *= alike.all(1) & alike[:, intercept].all() & (np.arange(len(G)) != intercept)
+    result[intercept] -= centres / seen[0, intercept]
+    return result
+
+
+def default_sd_prior(series: UnknownNoise) -> Any:
+    """PC priors under which each state's steps seldom move the predictor by more than 2.5."""
+    sizes = _typical_sizes(series.rows[series.observed])
+    reach = np.hypot.reduce(_effects(sizes, series.G, len(series.rows)))
+    return PCSigma.frozen(theta=-np.log(_TAIL_PROB) * np.where(reach > 0, reach, 1) / DEFAULT_SD)
