@@ -11,6 +11,7 @@ SUITES = [
     "effects",
     "probit",
     "extensions",
+    "dynamic",
     "groups",
     "analysis",
     "default_prior",

@@ -12,7 +12,7 @@ from pymc_pcprior._latent_gaussian.inference.chains import CHAINS
 from pymc_pcprior._latent_gaussian.inference.ep import EPFit, expectation_propagation
 from pymc_pcprior._latent_gaussian.inference.exact_hmc import ExactHMC
 from pymc_pcprior._latent_gaussian.inference.hmc import HMC
-from pymc_pcprior._latent_gaussian.inference.mcmc import ChainSolution, Gibbs
+from pymc_pcprior._latent_gaussian.inference.mcmc import ChainSolution, Gibbs, chain_solution
 from pymc_pcprior._latent_gaussian.inference.rejection import ExactSolution
 from pymc_pcprior._latent_gaussian.inference.variational import (
     EPSolution,
@@ -77,7 +77,7 @@ def _mcmc(
     ):
         return fallback
     if position is not None:
-        solution = ChainSolution(model, settings, ep, sampler, position, warm_up=False)
+        solution = chain_solution(model, settings, ep, sampler, position)
         if solution.converged:
             return solution
     if fallback:

@@ -2,7 +2,7 @@
 
 from pymc_pcprior._latent_gaussian.clock import TooCostlyError
 from pymc_pcprior._latent_gaussian.models.sun import SUN
-from pymc_pcprior.probit.dynamic import DynamicPosterior, fit_dynamic
+from pymc_pcprior.probit.dynamic import DynamicPosterior, LearnedDynamicPosterior, fit_dynamic
 from pymc_pcprior.probit.gp import GPPosterior, fit_gp
 from pymc_pcprior.probit.groups import GroupPosterior
 from pymc_pcprior.probit.linear_model import LinearPosterior
@@ -19,6 +19,7 @@ __all__ = [
     "DynamicPosterior",
     "GPPosterior",
     "GroupPosterior",
+    "LearnedDynamicPosterior",
     "LinearPosterior",
     "MultinomialPosterior",
     "MultivariatePosterior",
