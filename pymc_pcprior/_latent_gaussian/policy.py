@@ -96,6 +96,12 @@ WHOLE_SITE_VARIANCE = 1e-4
 #: At this size a step of a chain takes 7 ms, and a fit about the default ``max_seconds``.
 DENSE_EFFECTS = 4000
 
+
+def is_square(sites: int, rank: int) -> bool:
+    """Whether a sweep over pairs of sites, ``2 n^3 / 3``, is well under ``2 n r^2 + 2 r^3 / 3``."""
+    return sites >= 100 and rank > 0.8 * sites
+
+
 # Draws.
 
 #: The set-up of the sequential samplers takes seconds at this many sites, or at this many entries
@@ -184,6 +190,8 @@ BLOCKWISE_VARIATION, GUIDED_VARIATION, TILTING_VARIATION, ANNEALING_VARIATION = 
 #: If the guided weights are uneven, particle filters of these sizes are tried in turn. Near
 #: separation they are 5 to 20 times cheaper than annealing, unless they vary as much as this.
 FILTER_PARTICLES, HOPELESS_FILTER_VARIATION = (128, 512, 2048), 3.0
+#: Up to this many sites tilting is quick to try, and its bounded weights are safer than a filter's.
+TILTING_FIRST_SITES = 600
 #: The sizes of the rules for each block of noise, tried in turn. Strong correlations need the larger.
 BLOCKWISE_POINTS = (24, 96, 384)
 #: Above this many sites the sequential proposals take a second to set up, so the blockwise goes first.

@@ -78,6 +78,13 @@ class ImportanceSample:
         return self.variation < max_variation and pareto_k(self.log_weights) < 0.5
 
 
+def _tilted(
+    model: Model, pilot: Callable[[Proposal], ImportanceSample]
+) -> Iterator[tuple[ImportanceSample, float]]:
+    with suppress(FloatingPointError):
+        yield pilot(Tilting(model)), policy.TILTING_VARIATION
+
+
 def _pilots(
     model: Model, ep: EPFit, rng: np.random.Generator, advance: Callable[[float], None]
 ) -> Iterator[tuple[ImportanceSample, float]]:
@@ -94,12 +101,14 @@ def _pilots(
     if can_order(model):
         guided = GuidedProposal(ep.conditional, ep.sites, model.low_rank)
         yield (sample := pilot(guided)), policy.GUIDED_VARIATION
+        tilted = _tilted(model, pilot)
+        if model.size <= policy.TILTING_FIRST_SITES:
+            yield from tilted
         for particles in policy.FILTER_PARTICLES if sample.variation > 0.5 else ():
             yield (sample := pilot(ResampledProposal(guided, particles))), policy.GUIDED_VARIATION
             if sample.variation > policy.HOPELESS_FILTER_VARIATION:
                 break
-        with suppress(FloatingPointError):
-            yield pilot(Tilting(model)), policy.TILTING_VARIATION
+        yield from tilted
     yield from blockwise  # Unless they have been used up.
     yield gaussian, policy.GAUSSIAN_VARIATION
     sampler.tune(16, rng, max_steps=2 * policy.SMOOTH_LEAPFROG_STEPS)

@@ -124,10 +124,7 @@ def _times_transpose(lower: Floats | None, rows: Floats) -> Floats:
 
 
 def _on_row_span(matrix: Any) -> tuple[Floats, Any]:
-    """A wide matrix as ``reduced @ span.T``, where ``span`` has orthonormal columns."""
-    if not sparse.issparse(matrix):
-        root, pivots = pivoted_root(matrix @ matrix.T)
-        return root, pivot_solver(root, pivots)(matrix[pivots].T)
+    """A wide sparse matrix as ``reduced @ span.T``, where ``span`` has orthonormal columns."""
     columns = matrix.T.tocsr()
     root, pivots = pivoted_root(sparse_gram(columns, np.ones(columns.shape[0]), columns))
     return root, Product(columns[:, pivots], pivot_solver(root, pivots)(np.eye(pivots.size)))
@@ -209,6 +206,9 @@ class ReducedModel(LinearModel):
 class CoefficientModel(ReducedModel):
     """The coefficients of a :class:`ConstrainedGaussian`. The state is ``w`` in the rows' span."""
 
+    #: For wide dense rows: ``span = rows.T @ whitener``. Means and sds are faster without it.
+    _wide: tuple[Floats, Floats] | None = None
+
     def __init__(self, law: ConstrainedGaussian) -> None:
         n, p = law.shape
         held = 4 * min(n, p) ** 2 if law.is_sparse else (2 + (p > n)) * n * p
@@ -221,13 +221,56 @@ class CoefficientModel(ReducedModel):
                 "The prior lets the linear predictor exceed 1e12, which double precision cannot "
                 "resolve. Rescale the columns, or use the default prior, which adapts to their units."
             )
-        self._span: Any = None
         if (counts * variances).mean() > policy.MAX_GRAM_VARIANCE:
             matrix, self._span = _on_singular_vectors(matrix, counts)
         elif p > n:
             with threads_for(n):
-                matrix, self._span = _on_row_span(matrix)
+                matrix = self._reduce(matrix)
         super().__init__(means, matrix, noise, counts)
+
+    def _reduce(self, matrix: Any) -> Floats:
+        if sparse.issparse(matrix):
+            root, self._span = _on_row_span(matrix)
+            return root
+        root, pivots = pivoted_root(matrix @ matrix.T)
+        if pivots.size:
+            self._wide = matrix[pivots], lapack.dtrtri(root[pivots].T)[0]
+        else:
+            self._span = np.zeros((matrix.shape[1], 1))
+        return root
+
+    @cached_property
+    def _span(self) -> Any:
+        """Orthonormal columns that take the state to ``w``, or None for the identity."""
+        if self._wide is None:
+            return None
+        rows, whitener = self._wide
+        with threads_for(self.rank):
+            return blas.dtrmm(1.0, whitener, rows.T, side=1)
+
+    def expected_parameters(self, state: Floats) -> Floats:
+        if self._wide is None:
+            return super().expected_parameters(state)
+        rows, whitener = self._wide
+        return self.prior_mean + self.units * self._from_whitened(whitener @ state @ rows)
+
+    def parameter_sds(self, state_covariance: Floats) -> Floats:
+        if self._wide is None:
+            return super().parameter_sds(state_covariance)
+        with threads_for(self.rank):
+            # What the data take from the prior's variance. Noisy draws may add to it instead.
+            taken = (1 + 1e-13) * np.eye(self.rank) - state_covariance[0]
+            root, failed = lapack.dpotrf(taken[::-1, ::-1], lower=True)
+            if failed:
+                return super().parameter_sds(state_covariance)
+            rows, whitener = self._wide
+            upper = blas.dtrmm(1.0, whitener, root[::-1, ::-1])
+            product = blas.dtrmm(1.0, upper, self._from_whitened(rows.T), side=1)
+        return self.units * np.sqrt(self._prior_variances - squared_row_norms(product))
+
+    @cached_property
+    def _prior_variances(self) -> Any:
+        return 1 if self._unit_root is None else squared_row_norms(self._unit_root)
 
     @cached_property
     def units(self) -> Floats:  # type: ignore[override]
@@ -253,8 +296,7 @@ class CoefficientModel(ReducedModel):
     def unseen_variances(self) -> Floats:  # type: ignore[override]
         if self.rank == self.prior_mean.size:
             return np.zeros(self.rank)
-        prior = 1 if self._unit_root is None else squared_row_norms(self._unit_root)
-        return np.maximum(prior - squared_row_norms(self.lift), 0)
+        return np.maximum(self._prior_variances - squared_row_norms(self.lift), 0)
 
     def draw_parameters(self, states: Floats, rng: np.random.Generator) -> Floats:
         if (span := self._span) is None or self.rank == self.prior_mean.size:

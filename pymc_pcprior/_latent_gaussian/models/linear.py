@@ -72,12 +72,19 @@ class LinearModel(Model):
             self.matvec_cost = policy.linear_matvec_cost(n, rank, correlated)
 
     def condition(self, precisions: Floats, shifts: Floats) -> "LinearConditional":
-        kind = SparseConditional if self.is_sparse else LinearConditional
-        return kind(self, precisions, shifts)
+        if self.is_sparse:
+            return SparseConditional(self, precisions, shifts)
+        square = not self.correlated_noise and policy.is_square(self.size, self.rank)
+        return (SquareConditional if square else LinearConditional)(self, precisions, shifts)
+
+    @cached_property
+    def gram(self) -> Floats:
+        """The prior covariance of the sites."""
+        return self.matrix @ self.matrix.T
 
     def repeated(self) -> Self:
         model, copies = copy(self), np.repeat(np.arange(self.size), self.counts.astype(int))
-        for cached in ("counts", "factor", "given_utilities"):
+        for cached in ("counts", "factor", "gram", "given_utilities"):
             vars(model).pop(cached, None)
         model.mean, model.matrix, model.grouped = self.mean[copies], self.matrix[copies], False
         model.noise_loadings = [
@@ -118,6 +125,14 @@ def _by_block(blocks: Floats, columns: Floats) -> Floats:
     )
 
 
+def _inverse_root(precision: Floats) -> Floats:
+    """An upper-triangular root of the covariance, in place."""
+    upper, failed = lapack.dpotrf(precision, overwrite_a=True)
+    if failed:
+        raise np.linalg.LinAlgError("The posterior precision is not positive definite.")
+    return lapack.dtrtri(upper, overwrite_c=True)[0]
+
+
 class LinearConditional(ConditionalGaussian):
     """The state is ``state_mean + state_root @ w[:rank]``; the rest of ``w`` drives the blocks."""
 
@@ -139,12 +154,8 @@ class LinearConditional(ConditionalGaussian):
             self.blocks.append(NoiseBlocks(rows, own, spread))
             self.width = own.stop
 
-        precision = self._precision(model, precisions)
-        upper, failed = lapack.dpotrf(precision, overwrite_a=True)
-        if failed:
-            raise np.linalg.LinAlgError("The posterior precision is not positive definite.")
-        log_determinant += np.log(upper.diagonal()).sum()
-        self.state_root = lapack.dtrtri(upper, overwrite_c=True)[0]
+        self.state_root = _inverse_root(self._precision(model, precisions))
+        log_determinant -= np.log(self.state_root.diagonal()).sum()
         self.state_mean = self.state_root @ ((scores @ self._matrix) @ self.state_root)
         self.mean += self._matrix @ self.state_mean
         self.log_mass = (shifts @ model.mean + scores @ self.mean) / 2 - log_determinant
@@ -219,6 +230,41 @@ class LinearConditional(ConditionalGaussian):
 
     def factor(self) -> Floats:
         return super().factor() if self.blocks else multiplied_out(self.loadings)
+
+
+class SquareConditional(LinearConditional):
+    """The same with about as many dimensions as sites, where factorising over the sites is cheaper.
+
+    With ``T = diag(precisions)``, that is the matrix ``B = I + sqrt(T) gram sqrt(T)``.
+    """
+
+    def __init__(self, model: LinearModel, precisions: Floats, shifts: Floats) -> None:
+        self._model, self._matrix, self.blocks, self.width = model, model.matrix, [], model.rank
+        self._precisions = precisions.clip(1e-100)
+        roots, scores = np.sqrt(self._precisions), shifts - precisions * model.mean
+        B = model.gram.T * roots
+        B *= roots[:, None]
+        diagonal = np.diag_indices(model.size)
+        B[diagonal] += 1
+        inverse = _inverse_root(B)
+        self.state_mean = (roots * (inverse @ (scores / roots @ inverse))) @ model.matrix
+        self.mean = model.mean + model.matrix @ self.state_mean
+        self.log_mass = (shifts @ model.mean + scores @ self.mean) / 2 + np.log(
+            inverse[diagonal]
+        ).sum()
+        self._variances = (1 - np.vecdot(inverse, inverse)) / self._precisions
+        # For a site that says next to nothing, that difference cancels.
+        if (weak := np.flatnonzero(self._variances * self._precisions < 1e-4)).size:
+            explained = (model.gram[weak] * roots) @ inverse
+            self._variances[weak] = model.gram[weak, weak] - np.vecdot(explained, explained)
+
+    @cached_property
+    def state_root(self) -> Floats:  # type: ignore[override]
+        with threads_for(self.width):
+            return _inverse_root(self._precision(self._model, self._precisions))
+
+    def variances(self) -> Floats:
+        return self._variances
 
 
 class SparseConditional(LinearConditional):
