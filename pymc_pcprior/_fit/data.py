@@ -81,8 +81,16 @@ class Data:
     def rows(self) -> pd.Index:
         return pd.Index(next(iter(self.coords.values())), tupleize_cols=False)
 
+    def require_rows(self) -> None:
+        if not len(self.y):
+            raise ValueError(
+                "This needs rows in memory, and the fit's were in Dask. Take a sample of them, and "
+                "call this on fit.with_rows(...); do so before saving, for a file that can."
+            )
+
     @property
     def positions(self) -> Any:
+        self.require_rows()
         return np.arange(len(self.y))[self.known]
 
     @property

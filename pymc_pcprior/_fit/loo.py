@@ -25,6 +25,7 @@ _OLD_NAMES = {"elpd": "elpd_loo", "p": "p_loo", "elpd_i": "loo_i"}
 
 def _observations(data: Data) -> tuple[Any, Any, Any]:
     """The distinct observations: each one's row, its outcome, and how often it occurs."""
+    data.require_rows()
     if {"trials", "weights"} & data.extras.keys():
         counts = np.column_stack([data.successes, data.failures])
         if counts.sum() > MAX_OBSERVATIONS:

@@ -72,6 +72,8 @@ def draw_coefficients(
     """
     import matplotlib.pyplot as plt
 
+    if not values:
+        data.require_rows()
     column = np.arange(len(table)) % data.design.shape[1]
     varies = [np.ptp(own) > 0 for own in values] if values else column != data.columns.intercept
     slopes = np.flatnonzero(varies) if np.any(varies) else np.arange(len(table))

@@ -7,7 +7,7 @@ would be the wrong scale: it is tiny for a rare dummy, and huge for a column wit
 A design may be sparse, and ``counts`` say how often each of its rows occurs.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -23,6 +23,9 @@ DEFAULT_SD = 2.5
 #: Below this eigenvalue of the correlation matrix, as for `year` with `year^2` or an interaction,
 #: a plausible predictor needs large coefficients that cancel.
 _COLLINEAR = 0.1
+
+#: Applies a function to the design and the counts of each block of rows.
+Blocks = Callable[[Callable[[Any, Floats], Any]], list[Any]]
 
 
 @dataclass(frozen=True)
@@ -56,15 +59,36 @@ class DefaultPrior:
         if not counts.all():
             design, counts = design[counts > 0], counts[counts > 0]
         centres, spreads = _centres_and_spreads(design, counts, centred=intercept is not None)
+        return cls.for_blocks(
+            lambda function: [function(design, counts)],
+            counts.sum(),
+            (centres, spreads),
+            intercept,
+            across_outcomes,
+            typical,
+        )
+
+    @classmethod
+    def for_blocks(
+        cls,
+        each: Blocks,
+        total: float,
+        scales: tuple[Floats, Floats],
+        intercept: int | None,
+        across_outcomes: Floats,
+        typical_offset: float,
+    ) -> Self:
+        """The same for ``total`` observations in blocks, whose centres and spreads are known."""
+        centres, spreads = scales
         idle = spreads == 0
         spreads[idle] = np.where(centres[idle] == 0, 1, np.abs(centres[idle]))
         components = np.empty((idle.size, 0))
-        if 1 < (~idle).sum() < counts.sum():
-            components = _collinear_terms(design, counts, centres, spreads, idle, intercept)
+        if 1 < (~idle).sum() < total:
+            components = _collinear_terms(each, total, centres, spreads, idle, intercept)
         if intercept is not None:
-            centres[intercept], spreads[intercept] = 0, design[0, intercept]
+            centres[intercept], spreads[intercept] = 0, centres[intercept]
             idle[intercept] = False
-        return cls(centres, spreads, idle, intercept, components, across_outcomes, typical)
+        return cls(centres, spreads, idle, intercept, components, across_outcomes, typical_offset)
 
     def extended(self, design: Any, counts: Floats) -> Self:
         """The prior once later rows show the spread of a column that had not varied.
@@ -177,28 +201,44 @@ def _centres_and_spreads(design: Any, counts: Floats, *, centred: bool) -> tuple
     return centres, spreads
 
 
-def _terms(columns: Any, counts: Floats, centres: Floats, spreads: Floats) -> tuple[Any, Floats]:
-    """The terms of some columns, which may be overwritten, and their Gram matrix."""
+def _terms(columns: Any, centres: Floats, spreads: Floats) -> Any:
+    """The terms of some columns, which may be overwritten."""
     if sparse.issparse(columns):
         # A median is 0 unless half the entries are not, so this adds few.
-        terms = columns - sparse.csr_array(np.ones((counts.size, 1))) @ sparse.csr_array([centres])
+        ones = sparse.csr_array(np.ones((columns.shape[0], 1)))
+        terms = columns - ones @ sparse.csr_array([centres])
         terms.data /= spreads[terms.indices]
-        return terms, sparse_gram(terms, counts, terms)
+        return terms
     terms = np.subtract(columns, centres, out=columns)
     terms /= spreads
-    weighted = terms if (counts == 1).all() else counts[:, None] * terms
-    return terms, terms.T @ weighted
+    return terms
+
+
+def stacked_triangle(blocks: Iterable[Floats]) -> Floats:
+    """The R of a QR decomposition of rows that come in blocks."""
+    triangle: list[Floats] = []
+    for block in blocks:
+        triangle = [np.linalg.qr(np.vstack([*triangle, block]), mode="r")]
+    return triangle[0]
 
 
 def _collinear_terms(
-    design: Any, counts: Floats, centres: Floats, spreads: Floats, idle: Any, intercept: int | None
+    each: Blocks, total: float, centres: Floats, spreads: Floats, idle: Any, intercept: int | None
 ) -> Floats:
     """The small principal components, each centred and over half its range."""
     active = np.flatnonzero(~idle)
     check_memory(6 * active.size**2, "default prior", "Give prior_sd.")
-    terms, gram = _terms(design[:, active], counts, centres[active], spreads[active])
-    means = np.zeros(active.size) if intercept is None else counts @ terms / counts.sum()
-    gram -= counts.sum() * np.outer(means, means)  # Safe, as a median is within an sd of the mean.
+
+    def moments(design: Any, counts: Floats) -> tuple[Floats, Floats]:
+        terms = _terms(design[:, active], centres[active], spreads[active])
+        if sparse.issparse(terms):
+            return counts @ terms, sparse_gram(terms, counts, terms)
+        weighted = terms if (counts == 1).all() else counts[:, None] * terms
+        return counts @ terms, terms.T @ weighted
+
+    sums, gram = (np.sum(own, axis=0) for own in zip(*each(moments), strict=True))
+    means = np.zeros(active.size) if intercept is None else sums / total
+    gram -= total * np.outer(means, means)  # Safe, as a median is within an sd of the mean.
     # Balanced factors have eigenvalues that tie with each other or the limit. Rounding must not decide.
     norms = np.sqrt(gram.diagonal()) * (1 + 1e-8 * np.linspace(1, 2, active.size))
     values, vectors = np.linalg.eigh(gram / np.outer(norms, norms))
@@ -206,20 +246,24 @@ def _collinear_terms(
     if not weights.size:
         return np.empty((idle.size, 0))
 
-    def scores(weights: Floats) -> Iterator[tuple[slice, Floats]]:
+    def scores(design: Any) -> Iterator[tuple[slice, Floats]]:
         length = max(2**20 // weights.shape[1], weights.shape[1])
-        for rows in (slice(start, start + length) for start in range(0, counts.size, length)):
-            yield rows, terms[rows] @ weights - means @ weights
+        for rows in (slice(start, start + length) for start in range(0, design.shape[0], length)):
+            terms = _terms(design[rows][:, active], centres[active], spreads[active])
+            yield rows, terms @ weights - means @ weights
+
+    def triangle(design: Any, counts: Floats) -> Floats:
+        return stacked_triangle(np.sqrt(counts[rows, None]) * own for rows, own in scores(design))
+
+    def extremes(design: Any, counts: Floats) -> tuple[Floats, Floats]:
+        ends = np.vstack([(own.min(0), own.max(0)) for _, own in scores(design)])
+        return ends, multiplied_out(abs(design).max(0))
 
     # The Gram matrix has lost half the digits, which the powers of a year need.
-    triangle = np.zeros((weights.shape[1], weights.shape[1]))
-    for rows, own in scores(weights):
-        stack = np.vstack([triangle, np.sqrt(counts[rows, None]) * own])
-        triangle = linalg.qr(stack, mode="r")[0][: len(triangle)]
-    weights = weights @ np.linalg.svd(triangle)[2].T
-    ends = np.vstack([(own.min(0), own.max(0)) for _, own in scores(weights)])
+    weights = weights @ np.linalg.svd(stacked_triangle(each(triangle)))[2].T
+    ends, sizes = map(np.vstack, zip(*each(extremes), strict=True))
     reach = np.abs(ends).max(0) if intercept is None else np.ptp(ends, axis=0) / 2
-    largest = multiplied_out(abs(design).max(0)) / spreads
+    largest = sizes.max(0) / spreads
     real = reach > 1e3 * np.finfo(float).eps * largest[active] @ np.abs(weights)
     components = np.zeros((idle.size, real.sum()))
     components[active] = weights[:, real] / reach[real]

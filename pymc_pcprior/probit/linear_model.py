@@ -33,6 +33,8 @@ def read_regression(
     X: Any, y: Any, intercept: bool | None, missing: str, prior: Any, **options: Any
 ) -> Data:
     """The data. After an earlier fit, they have that fit's columns."""
+    if isinstance(prior, LinearPosterior):
+        prior._conjugate_form()  # Raises if that fit cannot be a prior.
     earlier = prior._data.columns if isinstance(prior, LinearPosterior) else None
     return read_data(X, y, intercept, missing, earlier=earlier, **options)
 

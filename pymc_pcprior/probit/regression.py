@@ -1,6 +1,7 @@
 """Binary probit regression."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -93,6 +94,7 @@ def fit(
     X : array_like, sparse matrix, DataFrame or str
         The predictors, which may include factors; or a formula, with its data as the next argument.
         A formula may have random intercepts: ``(1 | a)``, ``(1 | a:b)`` or, nested, ``(1 | a/b)``.
+        Dask arrays and frames stay in their partitions, and need ``method="ep"``.
     y : array_like
         0 and 1, booleans, -1 and 1, or any two labels. With ``trials``, the number of successes.
     prior_mean, prior_sd : float or array_like, optional
@@ -166,6 +168,13 @@ def fit(
     """
     settings = make_settings(method, random_seed, **options)
     extras = {"trials": trials, "weights": weights, "offset": offset}
+    arguments = PriorArguments(prior_mean, prior_sd, prior_cov, prior)
+    if any(type(table).__module__.startswith("dask.") for table in (X, y, *extras.values())):
+        from pymc_pcprior.probit._dask.posterior import fit_partitions  # Dask is optional.
+
+        settings = replace(settings, max_seconds=options.get("max_seconds", np.inf))
+        grouped = groups is not None or bool(priors)
+        return fit_partitions(X, y, intercept, missing, extras, arguments, settings, grouped)
     data = read_regression(X, y, intercept, missing, prior, extras=extras, groups=groups)
     data, classes = read_binary(data, getattr(prior, "classes", None))
     rows, size = data.design.shape
@@ -177,7 +186,6 @@ def fit(
     title = f"Probit regression for P({event}): {rows} rows{total}, {size} coefficients"
     response = BinaryResponse(plain_label(success))
     labels = Labels(title, {"coefficient": data.columns.names}, classes, response)
-    arguments = PriorArguments(prior_mean, prior_sd, prior_cov, prior)
     constraints, their_rows = _constraints(data)
     if data.groups:
         return GroupPosterior(labels, data, constraints, their_rows, arguments, priors, settings)

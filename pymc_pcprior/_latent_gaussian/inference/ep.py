@@ -1,5 +1,6 @@
 """Expectation propagation (Minka, 2001), with all sites updated at once."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -33,16 +34,23 @@ class EPFit(NamedTuple):
     converged: bool
 
 
+def sites_at_zero(model: Model) -> Sites:
+    """Those with the likelihood's slope and curvature at 0."""
+    return Sites(2 / np.pi * model.counts, np.sqrt(2 / np.pi) * model.counts)
+
+
 def _first_sites(model: Model, tolerance: float) -> Sites:
     if not (coarse := model.coarse()):
-        return Sites(2 / np.pi * model.counts, np.sqrt(2 / np.pi) * model.counts)
+        return sites_at_zero(model)
     (precisions, shifts), shrinkage = expectation_propagation(coarse[0], tolerance).sites, coarse[1]
     # Hand back the variance that the coarse model counted as noise.
     share = 1 / (1 - precisions * (1 - shrinkage**2))
     return Sites(share * shrinkage**2 * precisions, share * shrinkage * shifts)
 
 
-def _update(model: Model, means: Floats, variances: Floats, sites: Sites, step: float) -> float:
+def update_sites(
+    model: Model, means: Floats, variances: Floats, sites: Sites, step: float
+) -> float:
     """Move the sites in place, and return their part of the log evidence."""
     if not model.grouped:
         return propagate(means, variances, *sites, model.counts, step)
@@ -52,6 +60,31 @@ def _update(model: Model, means: Floats, variances: Floats, sites: Sites, step: 
         total += update(means[chosen], variances[chosen], *own, model.counts[chosen], step)
         sites.precisions[chosen], sites.shifts[chosen] = own
     return total
+
+
+def settle(
+    sweep: Callable[[float], tuple[float, float]],
+    tolerance: float,
+    max_iterations: int = 500,
+    *,
+    show_progress: bool = False,
+) -> tuple[int, bool]:
+    """Sweep with an adaptive damping. Return the iterations, the start included, and whether they settled.
+
+    ``sweep(step)`` moves the sites and conditions on them. It returns the largest move of a marginal,
+    and the inner product of the means' change with their last one.
+    """
+    iteration, step, move = 1, 1.0, np.inf
+    with progress_bar("EP", None, show=show_progress, delay=DELAY) as advance:
+        while iteration < max_iterations and not move < tolerance:
+            advance(1)
+            check_clock()
+            distance, alignment = sweep(step)
+            iteration, last_move, move = iteration + 1, move, distance / step
+            # Parallel updates overshoot where many sites say the same thing.
+            oscillating = alignment < 0 and move > 0.4 * last_move
+            step = max(0.7 * step, 0.05) if oscillating else min(1.1 * step, 1.0)
+    return iteration, move < tolerance
 
 
 def expectation_propagation(
@@ -68,29 +101,26 @@ def expectation_propagation(
     With ``given_state``, the state is held at its mode, and only correlated noise is integrated out.
     """
     sites = Sites(*map(np.copy, start)) if start else _first_sites(model, tolerance)
-    step, move = 1.0, np.inf
-    previous: tuple[Floats, Floats] | None = None
+    conditional: ConditionalGaussian
+    variances: Floats
     direction = np.zeros(model.size)
-    with (
-        threads_for(model.rank),
-        progress_bar("EP", None, show=show_progress, delay=DELAY) as advance,
-    ):
-        for iteration in range(1, max_iterations + 1):
-            conditional = model.condition(*sites)
-            variances = (
-                variances_given_state(conditional) if given_state else conditional.variances()
-            )
-            if previous:
-                last_move, move = move, largest_move(conditional.mean, variances, *previous) / step
-                last_direction, direction = direction, conditional.mean - previous[0]
-                # Parallel updates overshoot where many sites say the same thing.
-                oscillating = direction @ last_direction < 0 and move > 0.4 * last_move
-                step = max(0.7 * step, 0.05) if oscillating else min(1.1 * step, 1.0)
-            done = move < tolerance or iteration == max_iterations
-            site_terms = _update(model, conditional.mean, variances, sites, 0.0 if done else step)
-            if done:
-                break
-            previous = conditional.mean, variances
-            advance(1)
-            check_clock()
-    return EPFit(conditional, sites, conditional.log_mass + site_terms, iteration, move < tolerance)
+
+    def conditioned() -> tuple[ConditionalGaussian, Floats]:
+        own = model.condition(*sites)
+        return own, variances_given_state(own) if given_state else own.variances()
+
+    def sweep(step: float) -> tuple[float, float]:
+        nonlocal conditional, variances, direction
+        previous = conditional.mean, variances
+        update_sites(model, *previous, sites, step)
+        conditional, variances = conditioned()
+        last_direction, direction = direction, conditional.mean - previous[0]
+        return largest_move(conditional.mean, variances, *previous), float(
+            direction @ last_direction
+        )
+
+    with threads_for(model.rank):
+        conditional, variances = conditioned()
+        outcome = settle(sweep, tolerance, max_iterations, show_progress=show_progress)
+    site_terms = update_sites(model, conditional.mean, variances, sites, 0.0)
+    return EPFit(conditional, sites, conditional.log_mass + site_terms, *outcome)
