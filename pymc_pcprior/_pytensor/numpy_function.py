@@ -1,6 +1,7 @@
 """Run a graph on NumPy arrays with no wait for a compiler."""
 
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -19,17 +20,23 @@ _CHUNK = 8192
 
 def numpy_function(formula: Callable[..., TensorVariable], n_inputs: int) -> Callable[..., Floats]:
     """Turn an elementwise formula into a function that broadcasts its arguments like a ufunc."""
-    inputs = [pt.dvector() for _ in range(n_inputs)]
-    with for_numpy():
-        program = NumpyProgram(inputs, [formula(*inputs)])
+
+    @cache
+    def program(ndim: int) -> NumpyProgram:
+        inputs = [pt.tensor(dtype="float64", shape=[None] * ndim) for _ in range(n_inputs)]
+        with for_numpy():
+            return NumpyProgram(inputs, [formula(*inputs)])
 
     def evaluate(*arguments: ArrayLike) -> Floats:
-        arrays = np.broadcast_arrays(*(np.asarray(a, dtype=float) for a in arguments))
+        arrays: Any = [np.asarray(a, dtype=float) for a in arguments]
+        if not any(array.ndim for array in arrays):
+            return np.float64(*program(0)(*(array[()] for array in arrays)))  # type: ignore[return-value]
+        arrays = np.broadcast_arrays(*arrays)
         flat = [array.flatten() for array in arrays]
         result = np.empty(arrays[0].size)
         for start in range(0, result.size, _CHUNK):
             chunk = slice(start, start + _CHUNK)
-            [result[chunk]] = program(*(array[chunk] for array in flat))
+            [result[chunk]] = program(1)(*(array[chunk] for array in flat))
         return result.reshape(arrays[0].shape)[()]
 
     return evaluate

@@ -4,6 +4,7 @@
 of its result share one storage.
 """
 
+import operator
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -18,6 +19,7 @@ from pytensor.graph.rewriting.basic import MergeOptimizer, SequentialGraphRewrit
 from pytensor.scalar import Second
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.elemwise import Elemwise
+from pytensor.tensor.subtensor import Subtensor
 
 from pymc_pcprior._pytensor.derivatives import drop_known_derivatives
 from pymc_pcprior._pytensor.opaque import drop_opaque
@@ -51,6 +53,21 @@ _SIMPLIFY = SequentialGraphRewriter(
 )
 
 
+#: On NumPy's scalars these are ten times faster than the ufuncs, and follow the same rules.
+_SCALAR_FUNCTIONS: dict[str, Callable[..., Any]] = {
+    "add": operator.add,
+    "subtract": operator.sub,
+    "multiply": operator.mul,
+    "true_divide": operator.truediv,
+    "negative": operator.neg,
+    "less": operator.lt,
+    "greater": operator.gt,
+    "less_equal": operator.le,
+    "greater_equal": operator.ge,
+    "where": lambda condition, a, b: np.float64(a if condition else b),
+}
+
+
 def _implementation(node: Apply) -> Callable[..., Any]:
     """A function from the node's inputs to its output, or to a list if it has several."""
     if isinstance(node.op, Elemwise):
@@ -58,15 +75,25 @@ def _implementation(node: Apply) -> Callable[..., Any]:
             return lambda first, second: np.broadcast_arrays(first, second)[1].copy()
         name, arity, _ = getattr(node.op.scalar_op, "nfunc_spec", None) or ("", 0, 0)
         # With a double among the inputs, NumPy and PyTensor agree on the type of the result.
-        doubles = any(x.dtype == "float64" for x in node.inputs)
-        doubles &= node.outputs[0].dtype in ("float64", "bool")
-        if doubles and node.outputs[0].ndim and hasattr(np, name) and arity == len(node.inputs):
-            return getattr(np, name)  # The checks of `Elemwise` cost more than a short array.
+        dtypes, [output] = {x.dtype for x in node.inputs}, node.outputs
+        agree = output.dtype == "bool" or (output.dtype == "float64" and "float64" in dtypes)
+        if agree and hasattr(np, name) and arity == len(node.inputs):
+            # The checks of `Elemwise` cost more than a short array.
+            scalar = not output.ndim and (name != "where" or output.dtype == "float64")
+            return (scalar and _SCALAR_FUNCTIONS.get(name)) or getattr(np, name)
+    if isinstance(node.op, Subtensor) and [type(i) is slice for i in node.op.idx_list] == [False]:
+        return operator.getitem
     node.op.prepare_node(node, None, None, "py")
+
+    is_tensor = [isinstance(x, TensorVariable) for x in node.inputs]
 
     def perform(*arguments: Any) -> Any:
         storage: list[list[Any]] = [[None] for _ in node.outputs]
-        node.op.perform(node, list(arguments), storage)
+        arrays = [
+            np.asarray(x) if isinstance(x, np.generic) and t else x
+            for x, t in zip(arguments, is_tensor, strict=True)
+        ]
+        node.op.perform(node, arrays, storage)
         return storage[0][0] if len(storage) == 1 else [result for [result] in storage]
 
     return perform
@@ -86,21 +113,32 @@ class NumpyProgram:
             if missing := [x for x in graph.inputs if x not in given]:
                 raise ValueError(f"The formula depends on {missing[0]}, which has no value.")
             # A call keeps each variable's value at this place in a list of its own.
-            place = {x: i for i, x in enumerate(dict.fromkeys([*given, *graph.variables]))}
+            nodes = graph.toposort()
+            computed = [x for node in nodes for x in node.outputs]
+            place = {
+                x: i for i, x in enumerate(dict.fromkeys([*given, *computed, *graph.variables]))
+            }
             self.constants = [x.data if isinstance(x, Constant) else None for x in place]
+            self.constants = [x[()] if isinstance(x, np.ndarray) else x for x in self.constants]
             self.results = [place[x] for x in graph.outputs]
             self.steps = []
-            nodes = graph.toposort()
             last_use = {x: node for node in nodes for x in node.inputs if x not in graph.outputs}
             for node in nodes:
                 function = _implementation(node)
-                reads, writes = ([place[x] for x in xs] for xs in (node.inputs, node.outputs))
+                reads = [place[x] for x in node.inputs]
+                write: Any = place[node.outputs[0]]
                 known = [self.constants[i] for i in reads]
-                if len(writes) == 1 and all(value is not None for value in known):
-                    self.constants[writes[0]] = function(*known)
-                else:
-                    spent = [place[x] for x in node.inputs if last_use.get(x) is node]
-                    self.steps.append((function, reads, writes, spent))
+                if len(node.outputs) == 1 and all(value is not None for value in known):
+                    self.constants[write] = function(*known)
+                    continue
+                if len(node.outputs) > 1:  # They have consecutive places.
+                    write = slice(write, write + len(node.outputs))
+                spent = [
+                    place[x]
+                    for x in node.inputs
+                    if last_use.get(x) is node and getattr(x, "ndim", 0)
+                ]
+                self.steps.append((function, reads, write, spent))
         self.n_given = len(given)
 
     def __call__(self, *arguments: Any) -> list[Any]:
@@ -110,13 +148,11 @@ class NumpyProgram:
             *self.constants[self.n_given :],
         ]
         with np.errstate(all="ignore"):  # Both branches of a `where` are evaluated.
-            for function, reads, writes, spent in self.steps:
-                result = function(*map(values.__getitem__, reads))
-                if len(writes) == 1:
-                    values[writes[0]] = result
+            for function, reads, write, spent in self.steps:
+                if len(reads) == 2:  # Nearly all are, and this halves the time for scalars.
+                    values[write] = function(values[reads[0]], values[reads[1]])
                 else:
-                    for i, value in zip(writes, result, strict=True):
-                        values[i] = value
+                    values[write] = function(*[values[i] for i in reads])
                 for i in spent:
                     values[i] = None
         return [values[i] for i in self.results]

@@ -68,6 +68,6 @@ class _NumpyIteration(Op):
         state, fixed = inputs[: self.n_states], inputs[self.n_states :]
         for _ in range(self.n_steps):
             previous, state = state[0], self.program(*state, *fixed)
-            if np.allclose(state[0], previous, rtol=1e-11, atol=0):
+            if (abs(state[0] - previous) <= 1e-11 * abs(previous)).all():
                 break
         outputs[0][0] = state[0]

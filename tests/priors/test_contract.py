@@ -32,6 +32,16 @@ def test_frozen_form_matches_the_oracle(family):
     assert_close(prior.logsf(x), logccdf, family.tolerance)
 
 
+def test_scalars_give_what_arrays_give(family):
+    prior, points = family.frozen(family.theta), np.r_[family.table[0], EXTREMES]
+    for method, values in [
+        (prior.logpdf, points),
+        (prior.logsf, points),
+        (prior.ppf, [0, 1e-9, 0.3, 1]),
+    ]:
+        assert_close(list(map(method, values)), method(values), 1e-9)
+
+
 def check_backend(family, mode):
     x, theta = pt.dvectors("x", "theta")
     rv = family.dist(theta)
