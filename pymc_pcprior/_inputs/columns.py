@@ -149,11 +149,11 @@ def is_ordered(values: Any, name: str = "y") -> bool:
     return bool(getattr(as_frame(values, name).dtypes.iloc[0], "ordered", False))
 
 
-def ordered_column(values: Any, name: str = "y") -> Classes:
-    """Code an ordered categorical, or numbers, from the lowest class to the highest."""
+def ordered_column(values: Any, name: str = "y", *, known: list[Any] | None = None) -> Classes:
+    """Code labels as ``known``; or an ordered categorical, or numbers, from the lowest class up."""
     column = as_column(values, name)
-    if is_ordered(column):
-        return class_column(column, name)
+    if known or is_ordered(column):
+        return class_column(column, name, known=known)
     if isinstance(column.dtype, pd.CategoricalDtype):
         found = column.cat.categories
     else:

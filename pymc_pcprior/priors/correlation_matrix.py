@@ -13,6 +13,8 @@ from pymc.distributions.shape_utils import rv_size_is_none
 from pytensor.tensor import TensorVariable
 
 from pymc_pcprior._inputs.limits import check_count
+from pymc_pcprior._pytensor.numpy_function import as_numbers
+from pymc_pcprior._pytensor.numpy_mode import NumpyProgram, for_numpy
 from pymc_pcprior._typing import Floats
 from pymc_pcprior.priors.correlation import PCCorrelation
 from pymc_pcprior.priors.scale import PCSigma, PCSigmaFamily
@@ -112,6 +114,40 @@ def _factor_logp(
     return check_parameters(pt.where(is_factor, logp, -np.inf), theta > 0, msg="theta > 0")
 
 
+@dataclass(frozen=True, repr=False)
+class FrozenCorrCholesky:
+    """The result of :meth:`PCCorrCholesky.frozen`, with its size ``n`` and its rate ``theta``."""
+
+    n: int
+    theta: float
+
+    def __repr__(self) -> str:
+        return f"PCCorrCholesky(n={self.n}, theta={self.theta:.4g})"
+
+    def logpdf(self, L: Any) -> Floats:
+        """The log-density of the entries below the diagonal, for factors along the last two axes."""
+        L, symbol = as_numbers("L", L), pt.dtensor3()
+        if L.shape[-2:] != (self.n, self.n):
+            raise ValueError(
+                f"L must end in the shape {(self.n, self.n)}, but has shape {L.shape}."
+            )
+        with for_numpy():
+            logp = _factor_logp(
+                symbol, pt.as_tensor(np.float64(self.theta)), pt.as_tensor(np.eye(self.n))
+            )
+            program = NumpyProgram([symbol], [logp])
+        return program(L.reshape(-1, self.n, self.n))[0].reshape(L.shape[:-2])[()]
+
+    def rvs(self, size: int | tuple[int, ...] | None = None, random_state: Any = None) -> Floats:
+        """Random factors, along the last two axes."""
+        rng, distance, direction = np.random.default_rng(random_state), pt.dvector(), pt.dmatrix()
+        with for_numpy():
+            program = NumpyProgram([distance, direction], [_factor(distance, direction, self.n)])
+        distances = np.asarray(rng.exponential(1 / self.theta, size))
+        directions = rng.standard_normal((distances.size, self.n * (self.n - 1) // 2))
+        return program(distances.ravel(), directions)[0].reshape(*distances.shape, self.n, self.n)
+
+
 class PCCorrCholesky:
     r"""PC prior [1]_ for the Cholesky factor ``L`` of a correlation matrix, shrinking towards the identity.
 
@@ -204,6 +240,19 @@ class PCCorrCholesky:
             class_name="Direction",
         )
         return pm.Deterministic(name, _factor(distance, direction, n), dims=dims)
+
+    @classmethod
+    def frozen(
+        cls,
+        n: int,
+        theta: float | None = None,
+        *,
+        threshold: float | None = None,
+        tail_prob: float | None = None,
+    ) -> FrozenCorrCholesky:
+        """Make the prior with fixed parameters, for NumPy and for ``probit.fit_multivariate``."""
+        n, rate = _checked(n, theta, threshold, tail_prob)
+        return FrozenCorrCholesky(n, float(as_numbers("theta", rate)))
 
     @classmethod
     def dist(

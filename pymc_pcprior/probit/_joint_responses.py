@@ -6,10 +6,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 from scipy.stats import qmc
 
 from pymc_pcprior._fit.data import Data
 from pymc_pcprior._fit.response import Draws, Response
+from pymc_pcprior._inputs.design import dense
 from pymc_pcprior._numba.link import argmax_probabilities
 from pymc_pcprior._numba.prediction import mean_orthant
 from pymc_pcprior._typing import Floats
@@ -25,23 +27,55 @@ def _midpoints(dimension: int) -> Floats:
     return np.ascontiguousarray(points.T + 0.5 / _ORTHANT_POINTS)
 
 
-def _orthants(margins: Floats, cov: Floats) -> Floats:
-    """``P(N(margins, cov) > 0)`` for axes (row, coordinate, draw), with a matrix for each row."""
+def _orthants(margins: Floats, lower: Floats) -> Floats:
+    """``P(margins + lower @ noise > 0)`` for axes (row, coordinate, draw).
+
+    The factors broadcast to the axes (row, draw, coordinate, coordinate).
+    """
     rows, size, draws = margins.shape
-    lower = np.broadcast_to(np.linalg.cholesky(cov), (rows, size, size))
-    values = np.empty((rows, draws))
+    lower, values = np.broadcast_to(lower, (rows, draws, size, size)), np.empty((rows, draws))
     for i in range(rows):
         points = np.repeat(margins[i].T[:, :, None], _ORTHANT_POINTS, axis=2)
-        values[i] = mean_orthant(points, np.tile(lower[i], (draws, 1, 1)), _midpoints(size))
+        values[i] = mean_orthant(points, lower[i].copy(), _midpoints(size))
     return values
 
 
+class _Tied:
+    """A response whose coefficients may be shared, as ``Ties`` describes."""
+
+    #: The rows, columns and values of the entries of that matrix.
+    ties: list[list[Any]] | None
+
+    @property
+    def outputs(self) -> pd.Index:
+        raise NotImplementedError
+
+    def prepared(self, data: Data, draws: Draws, new_rows: int) -> Draws:
+        if self.ties is None:
+            return draws
+        (rows, columns, values), beta = self.ties, draws["beta"]
+        shape = len(self.outputs), data.design.shape[1]
+        matrix = sparse.csr_array((values, (rows, columns)), (shape[0] * shape[1], beta.shape[1]))
+        return draws | {"beta": np.asfortranarray((matrix @ beta.T).T.reshape(-1, *shape))}
+
+    def coefficient_values(self, data: Data) -> list[Floats] | None:
+        if self.ties is None:
+            return None
+        (rows, owners, factors), width = map(np.array, self.ties), data.design.shape[1]
+        return [
+            (dense(data.design[:, rows[own] % width]) * factors[own]).ravel()
+            for own in owners == np.arange(owners.max() + 1)[:, None]
+        ]
+
+
 @dataclass(frozen=True)
-class MultivariateResponse(BinaryResponse):
+class MultivariateResponse(_Tied, BinaryResponse):
     kind, cost = "multivariate", 10.0
 
     outcomes: list[Any]
+    #: The identity, if the draws hold the correlations.
     cov: list[list[float]]
+    ties: list[list[Any]] | None = None
 
     @property
     def outputs(self) -> pd.Index:
@@ -49,6 +83,12 @@ class MultivariateResponse(BinaryResponse):
 
     def label(self, outcome: str) -> str:
         return "probability"
+
+    def prepared(self, data: Data, draws: Draws, new_rows: int) -> Draws:
+        cov = draws.get("corr", np.array([self.cov]))
+        # Rounding can leave a nearly singular matrix without a factor.
+        factors = np.linalg.cholesky(cov * (1 + 1e-12 * np.eye(len(self.cov))))
+        return super().prepared(data, draws, new_rows) | {"factor": factors}
 
     def _sds(self, predictor: Floats) -> Floats:
         return np.sqrt(np.diag(self.cov))[: predictor.shape[1], None]
@@ -63,7 +103,7 @@ class MultivariateResponse(BinaryResponse):
         signs = np.where(y == 0, -1.0, 1.0)[..., None]
         # An outcome that is missing is sure to be on some side.
         margins = np.where(y[..., None] < 0, 40 * self._sds(predictor), signs * predictor)
-        return np.log(_orthants(margins, signs * self.cov * signs.mT))
+        return np.log(_orthants(margins, (signs * signs.mT)[:, None] * draws["factor"]))
 
 
 def contrasts(size: int) -> Floats:
@@ -73,13 +113,14 @@ def contrasts(size: int) -> Floats:
 
 
 @dataclass(frozen=True)
-class MultinomialResponse(Response):
+class MultinomialResponse(_Tied, Response):
     kind, cost = "multinomial", 50.0
 
     classes: list[Any]
     #: Whether each class has coefficients. Those of a reference class are 0.
     free: list[bool]
     cov: list[list[float]]
+    ties: list[list[Any]] | None = None
 
     @property
     def outputs(self) -> pd.Index:
@@ -95,13 +136,18 @@ class MultinomialResponse(Response):
         else:
             each = contrasts(len(self.classes))
             shares = np.stack(
-                [_orthants(c[:, self.free] @ predictor, c @ self.cov @ c.T) for c in each], axis=1
+                [
+                    _orthants(c[:, self.free] @ predictor, np.linalg.cholesky(c @ self.cov @ c.T))
+                    for c in each
+                ],
+                axis=1,
             )
         return shares / shares.sum(1, keepdims=True)
 
     def log_likelihood(self, draws: Draws, predictor: Floats, y: Any) -> Floats:
         own = contrasts(len(self.classes))[y]
-        return np.log(_orthants(own[..., self.free] @ predictor, own @ self.cov @ own.mT))
+        lower = np.linalg.cholesky(own @ self.cov @ own.mT)[:, None]
+        return np.log(_orthants(own[..., self.free] @ predictor, lower))
 
     def observed(self, data: Data) -> Floats:
         return np.eye(len(self.classes))[data.y]

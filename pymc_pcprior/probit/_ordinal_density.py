@@ -1,23 +1,18 @@
 """The posterior of an ordered probit, which is log-concave and needs no latent utilities."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from scipy import linalg, sparse
-from scipy.special import expit, ndtri, softmax
+from scipy.special import expit, ndtri
 
-from pymc_pcprior._latent_gaussian.inference.chains import CHAINS, Chains
-from pymc_pcprior._latent_gaussian.inference.smooth import IndependenceSampler
-from pymc_pcprior._latent_gaussian.solution import Settings
+from pymc_pcprior._latent_gaussian import policy
+from pymc_pcprior._latent_gaussian.clock import check_clock
 from pymc_pcprior._newton import damped_newton
 from pymc_pcprior._numba.intervals import FAR, interval_terms, ordered_log_likelihood
 from pymc_pcprior._typing import Floats
 from pymc_pcprior.probit._default_prior import DEFAULT_SD
-from pymc_pcprior.probit._sampled import WhitenedPrior, check_cost, hamiltonian_chains
-
-#: Independent proposals are used if this many batches of them are worth this share of their number.
-_PILOT_BATCHES, _LEAST_EFFICIENCY = 16, 0.6
+from pymc_pcprior.probit._whitened_prior import WhitenedPrior
 
 
 def with_ends(cutpoints: Floats) -> Floats:
@@ -50,7 +45,7 @@ class OrdinalDensity:
         self._offset = (offset + design @ prior.mean)[order]
         self._starts = self._y.searchsorted(np.arange(classes + 1))
         self._prior, self._cutpoint_prior, self._width = prior, cutpoint_prior, prior.root.shape[1]
-        self.cost = order.size * (4e-9 + 1.2e-10 * self._width) + 5e-6
+        self.cost = policy.ordinal_cost(*self._design.shape)
 
         totals = np.bincount(self._y, self._counts, classes) + 0.5
         shares = totals.cumsum()[:-1] / totals.sum()
@@ -60,6 +55,7 @@ class OrdinalDensity:
         above = (anchor < k) & (k <= k[:, None])
         self._sums = (k == anchor) + 1.0 * above - ((k[:, None] <= k) & (k < anchor))
         self._is_gap, self._bends = k != anchor, np.ones(k.size)
+        self.centre, self.root = self._laplace()
 
     def _prior_terms(self, cutpoints: Floats) -> tuple[Floats, Floats, Any]:
         """The cutpoints' log prior, its slope, and a positive stand-in for its curvature."""
@@ -97,6 +93,9 @@ class OrdinalDensity:
     def refreshed(self, points: Floats, auxiliary: None, rng: np.random.Generator) -> None:
         return None
 
+    def tune(self, points: Floats) -> None:
+        return None
+
     def _precision(self, w: Floats, cutpoints: Floats) -> Floats:
         """Minus the Hessian of the log-density in these."""
         design, y, counts, edges = self._design, self._y, self._counts, with_ends(cutpoints)
@@ -128,6 +127,7 @@ class OrdinalDensity:
             return value + np.log(gaps).sum(), (np.r_[in_w, in_cutpoints] + barrier.sum(0), barrier)
 
         def direction(x: Floats, terms: Any) -> tuple[Floats, float, Any]:
+            check_clock()
             gradient, barrier = terms
             precision = self._precision(x[:p], x[p:]) + barrier.T @ barrier
             precision.flat[:: size + 1] *= 1 + 1e-12  # Repeated columns in huge units are singular.
@@ -144,21 +144,3 @@ class OrdinalDensity:
         centre[gaps] += bends * np.log(slopes)
         root[gaps] /= slopes[:, None]
         return centre, root
-
-    def chains(self, settings: Settings) -> Chains:
-        """Independent proposals from the mode where they work, and otherwise Hamiltonian ones."""
-        check_cost(self.cost, settings)
-        (centre, root), rng = self._laplace(), settings.generator("pilot")
-        kernel = IndependenceSampler(self, centre, root)
-        pilot = [kernel.propose(CHAINS, rng) for _ in range(_PILOT_BATCHES)]
-        points, log_weights = map(np.concatenate, zip(*pilot, strict=True))
-        weights = softmax(log_weights)
-        if weights.size * weights @ weights < 1 / _LEAST_EFFICIENCY:
-            chosen = rng.choice(weights.size, CHAINS, p=weights)
-            position = points[chosen], log_weights[chosen]
-            # Chains that need more than one doubling have found a tail that the proposal misses.
-            brief = replace(settings, max_seconds=3 * max(settings.draws, 1024) * self.cost)
-            chains = Chains(kernel, position, brief, warm_up=False, watched=range(centre.size))
-            if chains.converged:
-                return chains
-        return hamiltonian_chains(self, centre, root, settings)

@@ -91,7 +91,7 @@ def coefficient_prior(
     *outcomes, names = coords.values()
     shape = tuple(map(len, coords.values()))
     if prior is not None:
-        return _conjugate(prior, shape)
+        return prior if isinstance(prior, ScaledPrior) else _conjugate(prior, shape)
     hint = f"(the coefficients are {names[:3]}{', ...' * (len(names) > 3)})"
 
     def for_each_coefficient(name: str, value: Any) -> Floats:

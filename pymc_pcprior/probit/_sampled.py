@@ -1,19 +1,29 @@
 """What the models share whose coefficients are sampled together with other parameters."""
 
-from typing import Any, NamedTuple, Self
+from dataclasses import replace
+from typing import Any, Protocol
 
 import numpy as np
 
+from pymc_pcprior._fit.data import Data
+from pymc_pcprior._fit.response import Draws
+from pymc_pcprior._fit.result import Variable
 from pymc_pcprior._inputs.design import dense
-from pymc_pcprior._latent_gaussian.clock import TooCostlyError
+from pymc_pcprior._latent_gaussian.clock import time_limit
 from pymc_pcprior._latent_gaussian.inference.chains import Chains
-from pymc_pcprior._latent_gaussian.inference.smooth import AdaptiveHMC, Target
+from pymc_pcprior._latent_gaussian.inference.smooth import (
+    Target,
+    hamiltonian_chains,
+    independent_chains,
+)
 from pymc_pcprior._latent_gaussian.methods import make_settings
 from pymc_pcprior._latent_gaussian.models.coefficients import ConstrainedGaussian
 from pymc_pcprior._latent_gaussian.solution import Settings
-from pymc_pcprior._numba.normal import log_cdf_terms
+from pymc_pcprior._threads import threads_for
 from pymc_pcprior._typing import Floats
-from pymc_pcprior.probit._priors import ScaledPrior
+from pymc_pcprior.probit._priors import PriorArguments, ScaledPrior
+from pymc_pcprior.probit._whitened_prior import UnknownScale
+from pymc_pcprior.probit.result import Labels, ProbitFit, SampledPosterior
 
 #: The samplers factorise dense matrices of this size several times.
 MAX_PARAMETERS = 2000
@@ -33,59 +43,74 @@ def check_size(parameters: int) -> None:
         )
 
 
-def check_cost(cost: float, settings: Settings) -> None:
-    """Refuse at once if the draws, at this forecast for each, would take too long."""
-    if cost * settings.draws > settings.max_seconds:
-        raise TooCostlyError(
-            f"{settings.draws} draws would take at least {cost * settings.draws:.2g} seconds, and "
-            f"max_seconds is {settings.max_seconds:g}. Raise that limit, or ask for fewer draws."
-        )
+class Density(Target, Protocol):
+    """A posterior whose first coordinates are the whitened coefficients."""
 
-
-def hamiltonian_chains(target: Target, centre: Floats, root: Floats, settings: Settings) -> Chains:
-    """Chains from near a point, given a square root of a rough covariance."""
-    kernel = AdaptiveHMC(target, root)
-    check_cost(kernel.cost, settings)
-    state = kernel.warm_up(centre, settings.generator("start"))
-    check_cost(kernel.cost, settings)
-    return Chains(kernel, state, settings, warm_up=False, watched=range(centre.size))
-
-
-class WhitenedPrior(NamedTuple):
-    """Coefficients ``mean + root @ w``, with a standard normal ``w`` times any skewing factors."""
-
-    mean: Floats
+    #: A point in its bulk, and a square root of a rough covariance.
+    centre: Floats
     root: Floats
-    #: Each row, with its offset, multiplies the density by ``Phi(offset + row @ w)``.
-    rows: Floats
-    offsets: Floats
-
-    @classmethod
-    def of(cls, law: ConstrainedGaussian | ScaledPrior) -> Self:
-        if isinstance(law, ScaledPrior):
-            raise ValueError("This model needs numbers for prior_sd.")
-        root = np.diag(law.root) if law.root.ndim == 1 else dense(law.root)
-        if not law.constraints:
-            return cls(law.mean, root, root[:0], law.mean[:0])
-        offsets, rows, noise = law.whitened()
-        if any(not np.allclose(blocks, np.eye(blocks.shape[1])) for _, blocks in noise):
-            raise ValueError("This model takes a SUN as prior only if its noise is independent.")
-        return cls(law.mean, root, rows, offsets)
-
-    def log_density(self, w: Floats) -> tuple[Floats, Floats]:
-        """For ``w`` in rows, with its gradient."""
-        values = -np.vecdot(w, w) / 2
-        if not self.offsets.size:
-            return values, -w
-        margins = self.offsets + w @ self.rows.T
-        logs, hazards, _ = (own.reshape(margins.shape) for own in log_cdf_terms(margins.ravel()))
-        return values + logs.sum(1), hazards @ self.rows - w
-
-    def coefficients(self, w: Floats) -> Floats:
-        return self.mean + w @ self.root.T
 
 
-def covariance_root(precision_rows: Floats) -> Floats:
-    """A square root of the inverse of ``I + rows' rows``, without squaring the rows."""
-    stack = np.vstack([precision_rows, np.eye(precision_rows.shape[1])])
-    return np.linalg.inv(np.linalg.qr(stack, mode="r"))
+class SampledRegression(SampledPosterior):
+    """A model defines ``_density_of``, ``_other_variables`` and ``_parameters``."""
+
+    #: Whether the density has no auxiliary variables, and may be close to its Laplace approximation.
+    _nearly_gaussian = False
+    _law: ConstrainedGaussian | ScaledPrior
+
+    def __init__(
+        self, labels: Labels, data: Data, arguments: PriorArguments, priors: Any, settings: Settings
+    ) -> None:
+        offset = np.zeros(len(data.y)) if data.offset is None else data.offset
+        rows = [dense(data.design), data.y, data.counts, offset]
+        if isinstance(earlier := arguments.prior, ProbitFit):
+            # No formula holds that posterior, so its rows are used again, under its priors.
+            if not isinstance(earlier, type(self)) or earlier._labels[1:] != labels[1:]:
+                raise ValueError(
+                    "The result given as prior must be of the same model and outcomes."
+                )
+            if priors or any(own is not None for own in arguments[:3]):
+                raise ValueError("With an earlier result as prior, give no other prior.")
+            rows = [np.concatenate(both) for both in zip(earlier._arrays, rows, strict=True)]
+            arguments, priors = earlier._given
+        self._labels: Labels = labels
+        self._arrays: list[Any] = rows
+        self._given: tuple[PriorArguments, Any] = arguments, priors
+        design, y, counts, offset = rows
+        self._rows = replace(data, design=design, y=y, extras={"weights": counts, "offset": offset})
+        with time_limit(settings.max_seconds), threads_for(design.shape[1]):
+            density, chosen = self._density_of(labels, arguments, priors, settings)
+            chains = self._sampled(density, settings)
+        super().__init__(labels, data, settings, chains)
+        self.priors = chosen
+        self.variables |= self._other_variables()
+        if isinstance(self._target, UnknownScale):
+            self.variables["scale"] = Variable(rows=["prior scale"])
+
+    def _density_of(
+        self, labels: Labels, arguments: PriorArguments, priors: Any, settings: Settings
+    ) -> tuple[Density, dict[str, Any]]:
+        """Set ``_law``, the coefficients' prior. Return the density of ``_rows``, and other priors."""
+        raise NotImplementedError
+
+    def _other_variables(self) -> dict[str, Variable]:
+        raise NotImplementedError
+
+    def _parameters(self, points: Floats) -> Draws:
+        """The variables at the density's points."""
+        raise NotImplementedError
+
+    def _sampled(self, density: Density, settings: Settings) -> Chains:
+        self._target: Target = density
+        if isinstance(self._law, ScaledPrior):
+            self._target = scaled = UnknownScale(density, self._law, density.root)
+            return hamiltonian_chains(scaled, np.append(density.centre, 0), scaled.root, settings)
+        arguments = density, density.centre, density.root, settings
+        chains = independent_chains(*arguments) if self._nearly_gaussian else None
+        return chains or hamiltonian_chains(*arguments)
+
+    def _named(self, rows: Floats, rng: np.random.Generator) -> Draws:
+        if not isinstance(self._target, UnknownScale):
+            return self._parameters(rows)
+        points, scales = self._target.split(rows)
+        return self._parameters(points) | {"scale": scales}

@@ -1,43 +1,57 @@
 """Several correlated binary outcomes in each row."""
 
-from collections.abc import Iterator
-from itertools import product
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
+from pymc_pcprior._fit.data import Data, read_data
 from pymc_pcprior._fit.labels import plain_label
 from pymc_pcprior._inputs.columns import as_frame
 from pymc_pcprior._inputs.limits import check_memory
 from pymc_pcprior._inputs.parameters import by_label, covariance
 from pymc_pcprior._latent_gaussian.methods import make_settings
-from pymc_pcprior._latent_gaussian.models.coefficients import Constraints
-from pymc_pcprior._latent_gaussian.solution import Solution
+from pymc_pcprior._latent_gaussian.solution import Settings, Solution
 from pymc_pcprior._typing import Floats
 from pymc_pcprior.probit._joint_responses import MultivariateResponse
 from pymc_pcprior.probit._outcomes import binary_with_gaps, note_on_gaps
+from pymc_pcprior.probit._patterns import Patterns, sign_constraints
 from pymc_pcprior.probit._prediction import (
     orthant_probability,
     positive_probability,
     predictive,
-    stacked,
 )
 from pymc_pcprior.probit._priors import PriorArguments
-from pymc_pcprior.probit.linear_model import LinearPosterior, read_regression
-from pymc_pcprior.probit.result import Labels
+from pymc_pcprior.probit._sampled import sampler_settings
+from pymc_pcprior.probit._ties import Ties, output_rows, with_varying
+from pymc_pcprior.probit.correlation import CorrelationPosterior
+from pymc_pcprior.probit.linear_model import LinearPosterior
+from pymc_pcprior.probit.result import Labels, ProbitFit
 
-MAX_JOINT_OUTCOMES = 10
 
+class MultivariatePosterior(Patterns, LinearPosterior):
+    """The result of :func:`fit_multivariate` with a given ``cov``.
 
-class MultivariatePosterior(LinearPosterior):
-    """The result of :func:`fit_multivariate`. Coefficients have shape (outcomes, columns).
+    Coefficients have shape (outcomes, columns), or are a vector if any are shared.
 
     Attributes
     ----------
     classes : dict
         For each outcome, the label that counts as 0, then the one that counts as 1.
     """
+
+    def __init__(
+        self,
+        labels: Labels,
+        data: Data,
+        arguments: PriorArguments,
+        settings: Settings,
+        cov: Floats,
+        ties: Ties | None,
+    ) -> None:
+        check_memory(3 * data.design.size * cov.size, "fit", "Use fewer rows, columns or outcomes.")
+        self._ties, constraints = ties, list(sign_constraints(data.design, data.y, cov, ties))
+        arguments = ties.prior(data, arguments) if ties else arguments
+        super().__init__(labels, data, constraints, arguments, settings, cov)
 
     def predict_proba(self, X: Any) -> Floats:
         """The posterior predictive probability that each outcome is 1.
@@ -54,83 +68,51 @@ class MultivariatePosterior(LinearPosterior):
         size = len(self._error_cov)
 
         def predict(solution: Solution, design: Floats) -> Floats:
-            means, cov = predictive(solution, stacked(design, np.eye(size)), size)
+            means, cov = predictive(solution, output_rows(design, np.eye(size), self._ties), size)
             return positive_probability(means, np.diagonal(cov + self._error_cov, 0, 1, 2))
 
         return self._predict(X, predict)
 
-    def predict_joint(self, X: Any, patterns: Any = None) -> pd.DataFrame:
-        """The posterior predictive probability of whole patterns of outcomes.
-
-        Parameters
-        ----------
-        X : array_like or DataFrame
-            New rows. Named columns are matched by name.
-        patterns : array_like, optional
-            Rows of 0s and 1s. By default all that are possible, for up to 10 outcomes.
-
-        Returns
-        -------
-        DataFrame
-            A row for each new row, and a column for each pattern.
-        """
+    def _pattern_probabilities(self, X: Any, signs: Floats) -> Floats:
         size = len(self._error_cov)
-        if patterns is None and size > MAX_JOINT_OUTCOMES:
-            raise ValueError(
-                f"{size} outcomes have too many patterns: name those you want in patterns."
-            )
-        if patterns is None:
-            patterns = list(product([0, 1], repeat=size))
-        elif isinstance(patterns, pd.DataFrame):
-            patterns = patterns.reset_index(drop=True)
-        patterns = np.atleast_2d(by_label("patterns", patterns, list(self.classes), rows=[]))
-        if patterns.shape[1] != size or not np.isin(patterns, [0, 1]).all():
-            raise ValueError(f"Each pattern must be {size} values of 0 or 1.")
 
         def predict(solution: Solution, design: Floats) -> Floats:
-            means, cov = predictive(solution, stacked(design, np.eye(size)), size, thinned=True)
+            rows = output_rows(design, np.eye(size), self._ties)
+            means, cov = predictive(solution, rows, size, thinned=True)
             cov += self._error_cov
-            shares = [
-                orthant_probability(s[:, None] * means, np.outer(s, s) * cov)
-                for s in 2.0 * patterns - 1
-            ]
+            shares = [orthant_probability(s[:, None] * means, np.outer(s, s) * cov) for s in signs]
             return np.column_stack(shares)
 
-        columns = pd.MultiIndex.from_arrays(list(patterns.T.astype(int)), names=list(self.classes))
-        return pd.DataFrame(
-            self._predict(X, predict), X.index if isinstance(X, pd.DataFrame) else None, columns
-        )
+        return self._predict(X, predict)
 
 
-def _constraints(design: Any, outcomes: Any, cov: Floats) -> Iterator[Constraints]:
-    """Those of the rows with equally many outcomes. Leaving a utility out integrates over it."""
-    sizes = (outcomes >= 0).sum(1)
-    for size in np.unique(sizes[sizes > 0]):
-        rows = np.flatnonzero(sizes == size)
-        seen = np.nonzero(outcomes[rows] >= 0)[1].reshape(-1, size)
-        signs = 2.0 * outcomes[rows[:, None], seen] - 1
-        yield Constraints(
-            stacked(design[rows], np.eye(len(cov))[seen]),
-            signs=signs.ravel(),
-            noise=cov[seen[:, :, None], seen[:, None, :]] * signs[:, :, None] * signs[:, None, :],
+def _known_covariance(cov: Any, outcomes: list[Any]) -> Floats:
+    if np.ndim(cov) == 0 and not isinstance(cov, dict) and cov < 1:
+        raise ValueError(
+            f"cov = {cov} could be a variance or a correlation. Give the matrix, such as "
+            f"[[1, {cov}], [{cov}, 1]] for two outcomes with that correlation."
         )
+    return covariance("cov", by_label("cov", cov, outcomes), len(outcomes))
 
 
 def fit_multivariate(
     X: Any,
     Y: Any,
-    cov: Any,
+    cov: Any = None,
     prior_mean: Any = None,
     prior_sd: Any = None,
     method: str = "auto",
     random_seed: Any = None,
     *,
+    shared: bool = False,
+    varying: Any = None,
+    priors: Any = None,
     prior_cov: Any = None,
     prior: Any = None,
     intercept: bool | None = None,
     missing: str = "raise",
     **options: Any,
-) -> MultivariatePosterior:
+) -> MultivariatePosterior | CorrelationPosterior:
     r"""Fit a multivariate probit model, for several correlated binary outcomes in each row [1]_.
 
     .. math::
@@ -143,16 +125,27 @@ def fit_multivariate(
         The predictors, which may include factors; or a formula, with its data as the next argument.
     Y : array_like or DataFrame
         A column for each binary outcome. Missing ones are integrated out.
-    cov : array_like
-        The known covariance of the errors.
+    cov : array_like, optional
+        The known covariance of the errors. Without it they have unit variances, and their
+        correlation matrix ``corr`` is learned, for up to 30 outcomes.
+    shared : bool, default False
+        Whether all outcomes have the same coefficients, as repeated measurements may.
+    varying : dict, optional
+        Predictors whose value depends on the outcome, each with one coefficient:
+        ``{"dose": {"week1": "dose1", "week2": "dose2"}}``. An entry names a column of the data,
+        which then has no other coefficient, or is a constant. An outcome that is left out has 0.
+        A list gives the entries in the order of the outcomes.
+    priors : dict, optional
+        ``{"corr": pcp.PCCorrCholesky.frozen(n, ...)}`` replaces the default of that prior. For two
+        outcomes, any frozen distribution within (-1, 1) will do.
     prior_mean, prior_sd, prior_cov, prior, intercept
         As for :func:`fit`. A prior for one outcome's coefficients applies to each independently.
     method, random_seed, missing, **options
-        As for :func:`fit`.
+        As for :func:`fit`. Without ``cov``, the method is ``"auto"`` or ``"mcmc"``.
 
     Returns
     -------
-    MultivariatePosterior
+    CorrelationPosterior, or with ``cov`` a MultivariatePosterior
 
     Examples
     --------
@@ -162,7 +155,8 @@ def fit_multivariate(
 
         age = [25, 32, 41, 48, 55, 63]
         symptoms = {"cough": [0, 0, 1, 0, 1, 1], "wheeze": [0, 0, 0, 1, 1, 1]}
-        post = probit.fit_multivariate(age, symptoms, cov=[[1, 0.5], [0.5, 1]], random_seed=1)
+        post = probit.fit_multivariate(age, symptoms, random_seed=1)
+        post.summary()
         post.predict_joint([30, 60])
 
     References
@@ -170,9 +164,15 @@ def fit_multivariate(
     .. [1] Chib, S. and Greenberg, E. (1998). Analysis of multivariate probit models. Biometrika,
        85(2), 347-361.
     """
-    settings = make_settings(method, random_seed, **options)
-    data = read_regression(X, Y, intercept, missing, prior, names=("X", "Y"), latent_outcomes=True)
-    design, columns = data.design, data.columns
+    if cov is None:
+        settings = sampler_settings(method, random_seed, options, " The others need cov.")
+    else:
+        settings = make_settings(method, random_seed, **options)
+    earlier = prior._data.columns if isinstance(prior, ProbitFit) else None
+    X = with_varying(X, varying)
+    data = read_data(
+        X, Y, intercept, missing, earlier=earlier, names=("X", "Y"), latent_outcomes=True
+    )
     frame, known = as_frame(data.y, "Y"), getattr(prior, "classes", {})
     if not frame.columns.is_unique:
         raise ValueError("The columns of Y must have different names.")
@@ -180,23 +180,24 @@ def fit_multivariate(
         name: binary_with_gaps(column, f"Column {name!r} of Y", known.get(name))
         for name, column in frame.items()
     }
-    size = len(coded)
-    if np.ndim(cov) == 0 and not isinstance(cov, dict) and cov < 1:
-        raise ValueError(
-            f"cov = {cov} could be a variance or a correlation. Give the matrix, such as "
-            f"[[1, {cov}], [{cov}, 1]] for two outcomes with that correlation."
-        )
-    cov = covariance("cov", by_label("cov", cov, list(coded)), size)
-    check_memory(3 * design.size * size**2, "fit", "Use fewer rows, columns or outcomes.")
-    outcomes = np.column_stack([column.codes for column in coded.values()])
+    names, outcomes = list(coded), np.column_stack([column.codes for column in coded.values()])
+    data, size = data.coded(outcomes, outcome=names), len(names)
+    ties = Ties.of(data, names, [not shared] * size, varying) if shared or varying else None
+    known_cov = np.eye(size) if cov is None else _known_covariance(cov, names)
     title = f"Multivariate probit: {len(outcomes)} rows, {size} outcomes"
-    title += note_on_gaps(outcomes, "Y")
-    constraints = list(_constraints(design, outcomes, cov))
-    classes = {name: column.labels for name, column in coded.items()}
-    response = MultivariateResponse(1, list(map(plain_label, coded)), cov.tolist())
     labels = Labels(
-        title, {"outcome": list(coded), "coefficient": columns.names}, classes, response
+        title + " with shared coefficients" * bool(shared) + note_on_gaps(outcomes, "Y"),
+        {"coefficient": ties.names}
+        if ties
+        else {"outcome": names, "coefficient": data.columns.names},
+        {name: column.labels for name, column in coded.items()},
+        MultivariateResponse(
+            1, list(map(plain_label, names)), known_cov.tolist(), ties.to_plain() if ties else None
+        ),
     )
-    data = data.coded(outcomes, outcome=list(coded))
-    priors = PriorArguments(prior_mean, prior_sd, prior_cov, prior)
-    return MultivariatePosterior(labels, data, constraints, priors, settings, cov)
+    arguments = PriorArguments(prior_mean, prior_sd, prior_cov, prior)
+    if cov is None:
+        return CorrelationPosterior(labels, data, arguments, priors, settings, ties)
+    if priors or isinstance(prior, CorrelationPosterior):
+        raise ValueError("With cov given, the correlations are not learned and have no prior.")
+    return MultivariatePosterior(labels, data, arguments, settings, known_cov, ties)

@@ -16,19 +16,18 @@ from pymc_pcprior._fit.result import Variable
 from pymc_pcprior._inputs.columns import ordered_column
 from pymc_pcprior._inputs.design import Columns, dense, is_intercept
 from pymc_pcprior._inputs.limits import check_memory
-from pymc_pcprior._latent_gaussian.clock import time_limit
 from pymc_pcprior._latent_gaussian.inference.chains import CHAINS
 from pymc_pcprior._latent_gaussian.solution import Settings
 from pymc_pcprior._numba.intervals import interval_terms
 from pymc_pcprior._numba.link import normal_cdf
-from pymc_pcprior._threads import threads_for
 from pymc_pcprior._typing import Floats
 from pymc_pcprior.probit._default_prior import DEFAULT_SD, DefaultPrior
 from pymc_pcprior.probit._ordinal_density import OrdinalDensity, with_ends
 from pymc_pcprior.probit._outcomes import read_binary
 from pymc_pcprior.probit._priors import PriorArguments, coefficient_prior
-from pymc_pcprior.probit._sampled import WhitenedPrior, check_size, sampler_settings
-from pymc_pcprior.probit.result import Labels, SampledPosterior, chosen_priors
+from pymc_pcprior.probit._sampled import SampledRegression, check_size, sampler_settings
+from pymc_pcprior.probit._whitened_prior import WhitenedPrior
+from pymc_pcprior.probit.result import Labels, chosen_priors
 from pymc_pcprior.summaries._panel import Scale
 
 MAX_CLASSES = 200
@@ -80,7 +79,7 @@ class _Slopes:
         return -linalg.solve_triangular(root[:-1, :-1].T, root[-1, :-1])
 
 
-class OrdinalPosterior(SampledPosterior):
+class OrdinalPosterior(SampledRegression):
     """The result of :func:`fit_ordinal`, with the variables ``beta`` and ``cutpoints``.
 
     Attributes
@@ -89,39 +88,41 @@ class OrdinalPosterior(SampledPosterior):
         The labels, from the lowest to the highest.
     """
 
-    def __init__(
-        self, labels: Labels, data: Data, arguments: PriorArguments, priors: Any, settings: Settings
-    ) -> None:
-        design, counts, classes = dense(data.design), data.counts, labels.classes
-        offset = np.zeros(counts.size) if data.offset is None else data.offset
-        whole = np.column_stack([design, np.ones(counts.size)])
-        default = _Slopes(
-            DefaultPrior.for_design(whole, design.shape[1], np.eye(1), counts, offset)
+    _nearly_gaussian = True
+
+    def _density_of(
+        self, labels: Labels, arguments: PriorArguments, priors: Any, settings: Settings
+    ) -> tuple[OrdinalDensity, dict[str, Any]]:
+        design, y, counts, offset = self._arrays
+        whole, size = np.column_stack([design, np.ones(counts.size)]), design.shape[1]
+        default = _Slopes(DefaultPrior.for_design(whole, size, np.eye(1), counts, offset))
+        self._law = coefficient_prior(
+            labels.coords, arguments, default if arguments.is_default else None
         )
-        law = coefficient_prior(labels.coords, arguments, default if arguments.is_default else None)
-        self._prior = WhitenedPrior.of(law)
+        self._prior = WhitenedPrior.of(self._law)
         chosen = chosen_priors({"cutpoints": stats.norm(0, DEFAULT_SD)}, priors)
         # The density's cutpoints are relative to the predictor of this row, with this offset.
         self._origin, given = (default.typical_row(), default.whole.typical_offset), None
         if priors:
-            self._origin, given = (np.zeros(design.shape[1]), 0.0), chosen["cutpoints"]
+            self._origin, given = (np.zeros(size), 0.0), chosen["cutpoints"]
             if np.isfinite(given.support()).any():
                 raise ValueError("The prior of the cutpoints must allow every real number.")
         row, shift = self._origin
         self._density = OrdinalDensity(
-            design - row, offset - shift, data.y, counts, len(classes), self._prior, given
+            design - row, offset - shift, y, counts, len(labels.classes), self._prior, given
         )
-        with time_limit(settings.max_seconds), threads_for(design.shape[1]):
-            super().__init__(labels, data, settings, self._density.chains(settings))
-        names = [f"{low}|{high}" for low, high in pairwise(classes)]
-        self.variables["cutpoints"], self.priors = Variable({"cutpoint": names}), chosen
+        return self._density, chosen
+
+    def _other_variables(self) -> dict[str, Variable]:
+        names = [f"{low}|{high}" for low, high in pairwise(self.classes)]
+        return {"cutpoints": Variable({"cutpoint": names})}
 
     def _in_units(self, w: Floats, cutpoints: Floats) -> Draws:
         beta, (row, shift) = self._prior.coefficients(w), self._origin
         return {"beta": beta, "cutpoints": cutpoints + (beta @ row + shift)[:, None]}
 
-    def _named(self, rows: Floats, rng: np.random.Generator) -> Draws:
-        return self._in_units(*self._density.split(rows))
+    def _parameters(self, points: Floats) -> Draws:
+        return self._in_units(*self._density.split(points))
 
     def _hyperparameters(self) -> list[Hyperparameter]:
         rng, names = np.random.default_rng(0), self.variables["cutpoints"].coords["cutpoint"]
@@ -150,7 +151,7 @@ class OrdinalPosterior(SampledPosterior):
 
     def _header(self) -> list[str]:
         lines = super()._header()
-        totals = np.bincount(self._data.y, self._data.counts, len(self.classes))
+        totals = np.bincount(self._rows.y, self._rows.counts, len(self.classes))
         if empty := [str(self.classes[k]) for k in np.flatnonzero(totals == 0)]:
             lines.append(f"Classes without rows: {', '.join(empty)}")
         return [*lines, "A positive coefficient favours the higher classes."]
@@ -201,7 +202,7 @@ def fit_ordinal(
         An ordered categorical or a polars ``Enum``, whose every category is a class even if it does
         not occur; or numbers, of which only the order counts. There may be 200 classes.
     prior_mean, prior_sd, prior_cov, prior
-        The prior of ``beta``, as for :func:`fit`.
+        The prior of ``beta``, as for :func:`fit`. After an earlier result, both batches are fitted.
     priors : dict, optional
         ``{"cutpoints": distribution}`` makes the cutpoints a sorted sample from a frozen
         distribution. By default they are one from :math:`N(0, 2.5^2)` around the predictor of a
@@ -233,8 +234,11 @@ def fit_ordinal(
     """
     settings = sampler_settings(method, random_seed, options)
     extras = {"weights": weights, "offset": offset}
-    data = _without_intercept(read_data(X, y, None, missing, extras=extras, constant=False))
-    codes, classes = ordered_column(data.y)
+    earlier = prior if isinstance(prior, OrdinalPosterior) else None
+    columns = earlier._data.columns if earlier else None
+    data = read_data(X, y, None, missing, extras=extras, earlier=columns, constant=False)
+    data = _without_intercept(data)
+    codes, classes = ordered_column(data.y, known=earlier.classes if earlier else None)
     if not 2 <= len(classes) <= MAX_CLASSES:
         raise ValueError(f"y must have from 2 to {MAX_CLASSES} classes, but has {len(classes)}.")
     read_binary(replace(data, y=np.zeros_like(codes)), None)  # It checks the weights.

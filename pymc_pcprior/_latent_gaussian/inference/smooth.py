@@ -3,15 +3,25 @@
 Points are the rows of a matrix, one for each chain.
 """
 
+from dataclasses import replace
+from math import lgamma
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
+from scipy.special import softmax
 
-from pymc_pcprior._latent_gaussian.clock import check_clock
-from pymc_pcprior._latent_gaussian.inference.chains import CHAINS
+from pymc_pcprior._latent_gaussian import policy
+from pymc_pcprior._latent_gaussian.clock import TooCostlyError, check_clock
+from pymc_pcprior._latent_gaussian.inference.chains import CHAINS, Chains
+from pymc_pcprior._latent_gaussian.solution import Settings
 from pymc_pcprior._typing import Floats
 
+#: This many batches of independent proposals show whether they will do.
+_PILOT_BATCHES = 16
 _ACCEPTANCE, _MAX_STEPS = 0.8, 400
+#: So many rejections in a row are no accident: a chain has found a steep place that warm-up missed.
+#: The step then shrinks for good, by this factor and to no less than this share.
+_STUCK, _SHRINK, _SMALLEST_SHARE = 8, 0.7, 0.15
 #: Warm-up takes windows of this many transitions, from the first number of them to the second.
 _WINDOW, _FEWEST_WINDOWS, _MOST_WINDOWS = 8, 4, 24
 
@@ -19,8 +29,9 @@ _WINDOW, _FEWEST_WINDOWS, _MOST_WINDOWS = 8, 4, 24
 class Target(Protocol):
     """A density on all real vectors, perhaps given auxiliary variables that each chain has."""
 
-    #: The forecast seconds of one evaluation for one chain.
-    cost: float
+    @property
+    def cost(self) -> float:
+        """The forecast seconds of one evaluation for one chain."""
 
     def log_density(self, points: Floats, auxiliary: Any = None, /) -> tuple[Floats, Floats]:
         """Its values, up to a constant, and its gradients."""
@@ -28,12 +39,29 @@ class Target(Protocol):
     def refreshed(self, points: Floats, auxiliary: Any, rng: np.random.Generator, /) -> Any:
         """The auxiliary variables after an update given the points. They start as None."""
 
+    def tune(self, points: Floats, /) -> None:
+        """During warm-up, suit the auxiliary variables to the place that the chains have reached."""
+
 
 class State(NamedTuple):
     points: Floats
     values: Floats
     gradients: Floats
     auxiliary: Any = None
+    #: Each chain's latest run of rejections, and the share of the tuned step that is in use.
+    rejections: Any = 0
+    caution: float = 1.0
+
+
+def student_draws(
+    centre: Floats, root: Floats, count: int, rng: np.random.Generator
+) -> tuple[Floats, Floats]:
+    """Draws from a Student t, and their log-densities less that of the root's determinant."""
+    # With fewer degrees of freedom, the radius alone would spoil many dimensions.
+    size, df = centre.size, 4 + centre.size
+    t = rng.standard_normal((count, size)) * np.sqrt(df / rng.chisquare(df, (count, 1)))
+    constant = lgamma((df + size) / 2) - lgamma(df / 2) - size / 2 * np.log(df * np.pi)
+    return centre + t @ root.T, constant - (df + size) / 2 * np.log1p(np.vecdot(t, t) / df)
 
 
 class IndependenceSampler:
@@ -43,16 +71,11 @@ class IndependenceSampler:
 
     def __init__(self, target: Target, centre: Floats, root: Floats) -> None:
         self._target, self._centre, self._root, self.cost = target, centre, root, target.cost
-        # With fewer degrees of freedom, the radius alone would spoil many dimensions.
-        self._df = 4 + centre.size
 
     def propose(self, count: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
         """Points, with their log importance weights."""
         check_clock()
-        size, df = self._centre.size, self._df
-        t = rng.standard_normal((count, size)) * np.sqrt(df / rng.chisquare(df, (count, 1)))
-        points = self._centre + t @ self._root.T
-        log_proposal = -(df + size) / 2 * np.log1p(np.vecdot(t, t) / df)
+        points, log_proposal = student_draws(self._centre, self._root, count, rng)
         return points, self._target.log_density(points)[0] - log_proposal
 
     def advance(self, position: Any, rng: np.random.Generator) -> tuple[Floats, Floats]:
@@ -71,7 +94,7 @@ class AdaptiveHMC:
 
     def __init__(self, target: Target, root: Floats) -> None:
         """``root`` is a square root of a first guess at the covariance."""
-        self._target, self._root = target, root
+        self._target, self.root = target, root
         self._step, self._duration = len(root) ** -0.25, np.pi / 2
 
     @property
@@ -88,30 +111,33 @@ class AdaptiveHMC:
 
     def _move(self, start: State, steps: float, rng: np.random.Generator) -> tuple[State, Floats]:
         """The next state, and the acceptance probabilities."""
-        points, values, gradients, auxiliary = start
+        points, values, gradients, auxiliary, _, caution = start
         # An occasional short step frees a chain from a place where the density is steep.
-        sizes = self._step * rng.uniform(0.8, 1.2, (len(points), 1))
+        sizes = caution * self._step * rng.uniform(0.8, 1.2, (len(points), 1))
         sizes[rng.random(len(points)) < 0.05] /= 4
         momenta = rng.standard_normal(points.shape)
-        before, force = np.vecdot(momenta, momenta) / 2 - values, gradients @ self._root
+        before, force = np.vecdot(momenta, momenta) / 2 - values, gradients @ self.root
         with np.errstate(all="ignore"):  # An unstable trajectory is simply rejected.
-            for _ in range(max(round(steps * rng.uniform(0.7, 1.3)), 1)):
+            for _ in range(max(round(steps / caution * rng.uniform(0.6, 1.4)), 1)):
                 check_clock()
                 momenta += sizes / 2 * force
-                points = points + (sizes * momenta) @ self._root.T
+                points = points + (sizes * momenta) @ self.root.T
                 values, gradients = self._target.log_density(points, auxiliary)
-                force = gradients @ self._root
+                force = gradients @ self.root
                 momenta += sizes / 2 * force
             gain = before - np.vecdot(momenta, momenta) / 2 + values
             chances = np.where(np.isfinite(gain), np.exp(np.minimum(gain, 0)), 0)
         rejected = rng.random(chances.size) >= chances
-        for new, old in zip((points, values, gradients), start, strict=False):
+        for new, old in zip((points, values, gradients), start[:3], strict=True):
             new[rejected] = old[rejected]
-        return State(points, values, gradients, auxiliary), chances
+        rejections = (start.rejections + 1) * rejected
+        if rejections.max() >= _STUCK:
+            rejections, caution = 0, max(_SHRINK * caution, _SMALLEST_SHARE)
+        return State(points, values, gradients, auxiliary, rejections, caution), chances
 
     def advance(self, state: State, rng: np.random.Generator) -> State:
         if state.auxiliary is not None:
-            state = self._refreshed(state.points, state.auxiliary, rng)
+            state = State(*self._refreshed(state.points, state.auxiliary, rng)[:4], *state[4:])
         return self._move(state, self._steps, rng)[0]
 
     def kept(self, state: State) -> Floats:
@@ -119,13 +145,14 @@ class AdaptiveHMC:
 
     def warm_up(self, centre: Floats, rng: np.random.Generator) -> State:
         """Start near a point, and tune until the chains have stopped drifting."""
-        points = centre + 0.5 * rng.standard_normal((CHAINS, centre.size)) @ self._root.T
+        points = centre + 0.5 * rng.standard_normal((CHAINS, centre.size)) @ self.root.T
         state, earlier = self._refreshed(points, None, rng), centre
         for window in range(1, _MOST_WINDOWS + 1):
             state, points, moves, changes = self._window(state, 4 * window + 4, 1.5, rng)
-            self._root = self._root @ _whitening(
-                np.linalg.solve(self._root, moves.T).T, changes @ self._root
+            self.root = self.root @ _whitening(
+                np.linalg.solve(self.root, moves.T).T, changes @ self.root
             )
+            self._target.tune(points[-1])
             shift, earlier = points.mean((0, 1)) - earlier, points.mean((0, 1))
             drift = np.abs(shift) / (points.std(1).mean(0) + 1e-300)
             if window >= _FEWEST_WINDOWS and drift.max() < 0.7:
@@ -139,8 +166,8 @@ class AdaptiveHMC:
         for rate in (1.0, 0.4):
             state, points, *_ = self._window(state, _MAX_STEPS, rate, rng)
             # Steep sides, or auxiliary variables, make the density wider than its curvature says.
-            widths = points.std((0, 1)) / np.linalg.norm(self._root, axis=1)
-            self._duration = np.pi / 2 * max(widths.max(), 1)
+            widths = points.std((0, 1)) / np.linalg.norm(self.root, axis=1)
+            self._duration = np.pi / 2 * max(widths.max() / 1.15, 1)  # Noise inflates the largest.
         return state
 
     def _window(
@@ -168,3 +195,40 @@ def _whitening(moves: Floats, changes: Floats) -> Floats:
     lower = np.linalg.cholesky(moves.T @ moves + ridge)
     _, values, vectors = np.linalg.svd(np.vstack([changes, np.sqrt(ridge)]) @ lower, False)
     return lower @ vectors.T / np.sqrt(values)
+
+
+def check_cost(cost: float, settings: Settings) -> None:
+    """Refuse at once if the draws, at this forecast for each, would take too long."""
+    if cost * settings.draws > settings.max_seconds:
+        raise TooCostlyError(
+            f"{settings.draws} draws would take at least {cost * settings.draws:.2g} seconds, and "
+            f"max_seconds is {settings.max_seconds:g}. Raise that limit, or ask for fewer draws."
+        )
+
+
+def independent_chains(
+    target: Target, centre: Floats, root: Floats, settings: Settings
+) -> Chains | None:
+    """Chains of proposals around a point, given a root of their covariance, if those will do."""
+    kernel, rng = IndependenceSampler(target, centre, root), settings.generator("pilot")
+    check_cost(kernel.cost, settings)
+    pilot = [kernel.propose(CHAINS, rng) for _ in range(_PILOT_BATCHES)]
+    points, log_weights = map(np.concatenate, zip(*pilot, strict=True))
+    weights = softmax(log_weights)
+    if not weights.size * weights @ weights < 1 / policy.INDEPENDENCE_EFFICIENCY:
+        return None
+    chosen = rng.choice(weights.size, CHAINS, p=weights)
+    position = points[chosen], log_weights[chosen]
+    # Chains that need more than one doubling have found a tail that the proposal misses.
+    brief = replace(settings, max_seconds=3 * max(settings.draws, 1024) * kernel.cost)
+    chains = Chains(kernel, position, brief, warm_up=False, watched=range(centre.size))
+    return chains if chains.converged else None
+
+
+def hamiltonian_chains(target: Target, centre: Floats, root: Floats, settings: Settings) -> Chains:
+    """Chains from near a point, given a square root of a rough covariance."""
+    kernel = AdaptiveHMC(target, root)
+    check_cost(kernel.cost, settings)
+    state = kernel.warm_up(centre, settings.generator("start"))
+    check_cost(kernel.cost, settings)
+    return Chains(kernel, state, settings, warm_up=False, watched=range(centre.size), trim=0.025)

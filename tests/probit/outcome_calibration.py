@@ -1,0 +1,69 @@
+"""Simulation-based calibration of the ordered, multivariate and multinomial models, at small n.
+
+Each function returns the levels of true values from the prior, with a row for each replicate.
+"""
+
+import numpy as np
+import pandas as pd
+
+import pymc_pcprior as pcp
+from pymc_pcprior import probit
+
+ROWS = 10
+
+
+def _levels(fit, **truth):
+    draws = fit._draws
+    return np.concatenate(
+        [np.mean(draws[name] < value, axis=0).ravel() for name, value in truth.items()]
+    )
+
+
+def ordinal(replicates, seed=1):
+    """Under the default prior, so that many classes are empty and many data sets are separated."""
+    rng, levels = np.random.default_rng(seed), []
+    for _ in range(replicates):
+        x = rng.lognormal(size=ROWS)
+        centred = x - np.median(x)
+        beta = rng.normal(0, 2.5) / np.median(np.abs(centred))
+        cutpoints = np.sort(rng.normal(0, 2.5, 3)) + beta * np.median(x)
+        codes = cutpoints.searchsorted(beta * x + rng.normal(size=ROWS))
+        y = pd.Categorical(codes, range(4), ordered=True)
+        fit = probit.fit_ordinal(x, y, random_seed=rng, draws=1000)
+        levels.append(_levels(fit, beta=beta, cutpoints=cutpoints))
+    return np.array(levels)
+
+
+def multivariate(replicates, seed=1):
+    """Three outcomes with gaps, one shared slope, and the default prior of the correlations."""
+    rng, levels = np.random.default_rng(seed), []
+    for factor in pcp.PCCorrCholesky.frozen(3).rvs(replicates, rng):
+        X, beta = rng.normal(size=(ROWS, 3)), rng.normal(0, 0.7, 4)
+        Y = 1.0 * (beta[:3] + beta[3] * X + rng.normal(size=(ROWS, 3)) @ factor.T > 0)
+        Y[[0, 1, 2], [0, 1, 2]] = np.nan
+        fit = probit.fit_multivariate(
+            X, Y, prior_sd=0.7, varying={"v": ["x0", "x1", "x2"]}, random_seed=rng, draws=1000
+        )
+        own = _levels(fit, beta=beta, corr=factor @ factor.T)
+        levels.append(own[[0, 1, 2, 3, 5, 6, 9]])  # The correlations above the diagonal.
+    return np.array(levels)
+
+
+def multinomial(replicates, seed=1):
+    rng, levels = np.random.default_rng(seed), []
+    for _ in range(replicates):
+        X, beta = rng.normal(size=(ROWS, 3)), rng.normal(size=3)
+        codes = (np.r_[0, beta[:2]] + beta[2] * X + rng.normal(size=(ROWS, 3))).argmax(1)
+        fit = probit.fit_multinomial(
+            X,
+            pd.Categorical(codes, range(3)),
+            prior_sd=1,
+            reference=0,
+            varying={"v": ["x0", "x1", "x2"]},
+            random_seed=rng,
+        )
+        levels.append(_levels(fit, beta=beta))
+    return np.array(levels)
+
+
+STUDIES = [ordinal, multivariate, multinomial]

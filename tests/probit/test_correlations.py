@@ -1,0 +1,179 @@
+"""The multivariate probit that learns its correlations."""
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import stats
+from scipy.special import logsumexp, ndtr, softmax
+
+import pymc_pcprior as pcp
+from pymc_pcprior import probit
+
+NODES, NODE_WEIGHTS = np.polynomial.legendre.leggauss(24)
+
+
+def bivariate_cdf(h, k, rho):
+    """By Plackett's identity."""
+    angles, h, k = np.arcsin(rho)[..., None] * (NODES + 1) / 2, h[..., None], k[..., None]
+    terms = np.exp(-(h * h + k * k - 2 * h * k * np.sin(angles)) / (2 * np.cos(angles) ** 2))
+    return (ndtr(h) * ndtr(k))[..., 0] + np.arcsin(rho) * (terms @ NODE_WEIGHTS) / (4 * np.pi)
+
+
+def rows_of(counts):
+    return np.repeat(list(counts), list(counts.values()), axis=0).astype(float)
+
+
+@pytest.mark.parametrize(
+    ("counts", "prior"),
+    [
+        ({(0, 0): 14, (0, 1): 3, (1, 0): 4, (1, 1): 9, (1, np.nan): 6, (np.nan, 0): 3}, None),
+        ({(0, 0): 9, (0, 1): 5, (1, 0): 6}, pcp.PCCorrelation.frozen()),
+        ({(0, 0): 4, (0, 1): 5, (1, 0): 4, (1, 1): 4}, stats.uniform(-0.5, 1.5)),
+    ],
+)
+def test_two_outcomes_match_quadrature(counts, prior):
+    Y, priors = rows_of(counts), prior and {"corr": prior}
+    fit = probit.fit_multivariate(np.ones(len(Y)), Y, priors=priors, random_seed=1, draws=8000)
+    prior = prior or pcp.PCCorrelation.frozen(threshold=0.5, tail_prob=0.2)
+    grid = np.linspace(-2, 2, 31)
+    a, b, rho = np.ix_(grid, grid, np.r_[0, prior.ppf((np.arange(300) + 0.5) / 300)])
+    both = bivariate_cdf(a, b, rho)
+    chances = {(1, 1): both, (1, 0): ndtr(a) - both, (0, 1): ndtr(b) - both}
+    chances |= {(0, 0): 1 - sum(chances.values()), (1, np.nan): ndtr(a), (np.nan, 0): ndtr(-b)}
+    density = stats.norm.pdf(a / 2.5) * stats.norm.pdf(b / 2.5)
+    for pattern, count in counts.items():
+        density = density * chances[pattern].clip(0) ** count
+    log_bf01 = np.log(density[..., 0].sum() / density[..., 1:].mean(2).sum())
+    density[..., 0] = 0
+
+    def mean(values):
+        return (values * density).sum() / density.sum()
+
+    means = np.array([mean(own) for own in (a, b, rho)])
+    sds = np.sqrt([mean(own**2) for own in (a, b, rho)] - means**2)
+    table = fit.summary()
+    assert np.abs((table["mean"] - means) / sds).max() < 0.1
+    np.testing.assert_allclose(table["sd"], sds, rtol=0.08)
+    assert fit.log_bf01["independent outcomes"] == pytest.approx(log_bf01, abs=0.1)
+    joint = fit.predict_joint([1.0])
+    np.testing.assert_allclose(joint.iloc[0], [mean(chances[own]) for own in joint], atol=0.012)
+    if len(counts) > 4:
+        left_out = sum(-n * np.log(mean(1 / chances[own].clip(1e-12))) for own, n in counts.items())
+        assert np.sum(
+            fit.loo()["loo_i" if "loo_i" in dir(fit.loo()) else "elpd_i"]
+        ) == pytest.approx(left_out, abs=0.4)
+
+
+@pytest.mark.parametrize("counts", [[12, 11, 13, 12], [24, 12, 4, 7], [3, 0, 1, 0]])
+def test_three_outcomes_match_importance_sampling_from_the_prior(counts):
+    """With predictors of 0, an orthant's probability is a sum of arcsines."""
+    signs, prior = (
+        np.array([[1, 1, 1], [1, 1, -1], [1, -1, 1], [-1, 1, 1]]),
+        pcp.PCCorrCholesky.frozen(3, 2.0),
+    )
+    Y, (i, j) = np.repeat(signs, counts, axis=0), np.triu_indices(3, 1)
+    fit = probit.fit_multivariate(
+        np.ones(len(Y)), Y, prior_sd=1e-6, priors={"corr": prior}, random_seed=1
+    )
+    factors = prior.rvs(200_000, 1)
+    corr = (factors @ factors.mT)[:, i, j]
+    chances = 1 + np.arcsin(corr) @ (signs[:, i] * signs[:, j]).T * 2 / np.pi
+    logs = np.log(chances.clip(1e-300)) @ counts
+    means = softmax(logs) @ corr
+    sds, table = np.sqrt(softmax(logs) @ corr**2 - means**2), fit.summary()[3:]
+    assert np.abs((table["mean"] - means) / sds).max() < 0.15
+    np.testing.assert_allclose(table["sd"], sds, rtol=0.15)
+    assert fit.log_bf01.item() == pytest.approx(np.log(logs.size) - logsumexp(logs), abs=0.15)
+
+
+def test_the_frozen_prior_is_the_one_for_models():
+    prior = pcp.PCCorrCholesky.frozen(4, threshold=0.4, tail_prob=0.3)
+    factors = prior.rvs(40_000, 1)
+    assert np.mean(np.abs(factors[:, 1, 0]) > 0.4) == pytest.approx(0.3, abs=0.012)
+    expected = pm.logp(pcp.PCCorrCholesky.dist(4, prior.theta), factors[0]).eval(
+        mode="FAST_COMPILE"
+    )
+    assert prior.logpdf(factors[0]) == pytest.approx(expected)
+    assert prior.rvs().shape == (4, 4)
+    assert prior.logpdf(factors[:6].reshape(2, 3, 4, 4)).shape == (
+        2,
+        3,
+    )
+
+
+@pytest.fixture(scope="module")
+def scaled_fit():
+    rng = np.random.default_rng(1)
+    x = rng.normal(size=30)
+    Y = 1.0 * (x[:, None] + rng.normal(size=(30, 1)) + rng.normal(size=(30, 4)) > 0)
+    Y[rng.random(Y.shape) < 0.1] = np.nan
+    return probit.fit_multivariate(x, Y, prior_sd="pc", random_seed=1, draws=100)
+
+
+@settings(max_examples=15)
+@given(st.integers(0, 10**6), st.sampled_from([2, 8]), st.floats(0.3, 1.5))
+def test_the_gradient_is_that_of_the_density(scaled_fit, seed, points, stretch):
+    rng, target = np.random.default_rng(seed), scaled_fit._target
+    point = stretch * rng.choice(scaled_fit._chains.kept[:, 0])
+    step = 1e-6 * rng.normal(size=point.size)
+    simulation = scaled_fit._density.simulation(3, points, rng)
+    simulation.uniforms[:] = simulation.uniforms[0]
+    values, gradients = target.log_density(point + np.outer([-1, 0, 1], step), simulation)
+    error = (values[2] - values[0]) / 2 - gradients[1] @ step
+    assert abs(error) < 1e-3 * np.linalg.norm(gradients[1] * step)
+
+
+def test_an_unknown_scale_is_that_of_a_fit_with_known_correlations():
+    rng = np.random.default_rng(1)
+    x = rng.normal(size=40)
+    Y, certain = (
+        x[:, None] * [0.4, -0.2] + rng.normal(size=(40, 2)) > 0.5,
+        stats.uniform(-1e-4, 2e-4),
+    )
+    fit = probit.fit_multivariate(x, Y, prior_sd="pc", priors={"corr": certain}, random_seed=1)
+    known = probit.fit_multivariate(x, Y, cov=1, prior_sd="pc", random_seed=1).summary()
+    table = fit.summary().loc[known.index]
+    assert np.abs((table["mean"] - known["mean"]) / known["sd"]).max() < 0.16
+    assert fit.log_bf01.item() == pytest.approx(0, abs=0.08)
+
+
+@pytest.mark.slow
+def test_outcomes_that_exclude_each_other_converge():
+    classes = np.random.default_rng(1).integers(3, size=60)
+    fit = probit.fit_multivariate(np.ones(60), np.eye(3)[classes], random_seed=1, draws=1000)
+    joint = fit.predict_joint([1.0], np.eye(3))
+    assert fit.converged
+    assert joint.sum(axis=1).item() > 0.9
+    assert fit.log_bf01.item() < -10
+
+
+def test_an_earlier_result_is_a_prior_and_seeds_reproduce():
+    Y = rows_of({(0, 1): 2, (1, 0): 2, (0, 0): 3, (1, 1): 5})
+    x, options = np.cos(np.arange(12)), {"random_seed": 1, "draws": 100}
+    first = probit.fit_multivariate(x[:5], Y[:5], draws=100)
+    later = probit.fit_multivariate(x[5:], Y[5:], prior=first, **options)
+    np.testing.assert_array_equal(
+        later.draw(20, 2), probit.fit_multivariate(x, Y, **options).draw(20, 2)
+    )
+    with pytest.raises(ValueError, match="not learned"):
+        probit.fit_multivariate(x, Y, cov=1, prior=first)
+
+
+@pytest.mark.parametrize(
+    ("size", "options", "message"),
+    [
+        (1, {}, "from 2 to 30 outcomes"),
+        (31, {}, "from 2 to 30 outcomes"),
+        (2, {"method": "ep"}, "need cov"),
+        (2, {"priors": {"corr": stats.norm()}}, "within"),
+        (3, {"priors": {"corr": stats.uniform()}}, r"frozen\(3"),
+        (3, {"priors": {"corr": pcp.PCCorrCholesky.frozen(2)}}, r"frozen\(3"),
+        (2, {"priors": {"corr": stats.uniform()}, "cov": 1}, "not learned"),
+    ],
+)
+def test_bad_input_is_named(size, options, message):
+    with pytest.raises(ValueError, match=message):
+        probit.fit_multivariate([1, 2, 3], pd.DataFrame(np.eye(3, size)), **options)
