@@ -1,24 +1,29 @@
 """The two ways to find the posterior of a model with random intercepts."""
 
+from collections import deque
 from functools import cached_property
 from typing import Any, Protocol
 
 import numpy as np
-from scipy import stats
 
-from pymc_pcprior._fit.axis import Axis
-from pymc_pcprior._fit.grid import Grid, Node, Point
+from pymc_pcprior._fit.surrogate import Cloud, Surrogate
 from pymc_pcprior._inputs.limits import check_memory
-from pymc_pcprior._latent_gaussian.inference.ep import EPFit, expectation_propagation
+from pymc_pcprior._latent_gaussian.inference.ep import EPFit, Sites, expectation_propagation
 from pymc_pcprior._latent_gaussian.inference.evidence import Evidence
 from pymc_pcprior._latent_gaussian.inference.intercept_evidence import intercept_evidence
 from pymc_pcprior._latent_gaussian.inference.intercept_hmc import sample_intercepts
-from pymc_pcprior._latent_gaussian.models.intercepts import GivenSigma, InterceptModel
+from pymc_pcprior._latent_gaussian.models.intercepts import (
+    Factorisation,
+    GivenSigma,
+    InterceptModel,
+)
 from pymc_pcprior._latent_gaussian.solution import Settings
 from pymc_pcprior._typing import Floats
 
-#: The error in the log evidence that EP's grid aims for, which is below that of EP itself.
-_GRID_TOLERANCE = 0.1
+#: EP's evidence is stationary in the sites, so the search for the sds needs only this tolerance.
+_ROUGH = 0.03
+#: The fits behind the draws, for each learned sd.
+_NODES = 10
 
 
 class GroupSolution(Protocol):
@@ -55,58 +60,52 @@ class Sampled:
 
 
 class Propagated:
-    """EP on a grid of the sds' scores."""
+    """EP at some values of the sds, each of which stands for those around it."""
 
     method = "ep"
 
     def __init__(self, model: InterceptModel, settings: Settings) -> None:
-        if len(model.learned) > 3:
-            raise ValueError("method='ep' learns up to three sds. The default has no such limit.")
-        self._model, self._settings, self.converged = model, settings, True
-        knots = np.linspace(-2.5, 2.5, 6)
-        axes = [Axis("sigma", np.asarray, np.asarray, np.zeros_like, knots) for _ in model.learned]
-        if axes:
-            self._grid = Grid(axes, self, _GRID_TOLERANCE)
-            priors = [stats.norm] * len(axes)
-            self._integral = self._grid.integrate(priors, progressbar=settings.progressbar)
-            log_evidence, nodes = self._integral.log_evidence, len(self._grid.nodes)
+        self._model, self._settings, learned = model, settings, len(model.learned)
+        self._tried: deque[tuple[Floats, Sites]] = deque(maxlen=12)
+        self.converged, self.diagnostics = True, {"fits": 0}
+        if learned:
+            search = Surrogate(lambda scores: self._fit(scores, _ROUGH).log_evidence, learned)
+            self._cloud = search.settle()
+            self._nodes, self._cell = self._cloud.cells(_NODES * learned)
+            self.converged &= search.settled
         else:
-            log_evidence, nodes = self._ep((), None).log_evidence, 1
-        self.evidence = Evidence(log_evidence, np.nan, "EP approximation")
-        self.diagnostics = {"nodes": nodes}
+            self._nodes, self._cell = np.empty((1, 0)), np.zeros(1, int)
+            self._cloud = Cloud(
+                self._nodes, np.array([self._fit(self._nodes[0], _ROUGH).log_evidence])
+            )
+        self._sites = []
+        for scores in self._nodes:
+            ep = self._fit(scores, settings.tolerance)
+            self._sites.append(ep.sites)
+            self.converged &= ep.converged
+        self.evidence = Evidence(self._cloud.log_evidence, np.nan, "EP approximation")
 
-    def _ep(self, point: Any, near: Node[Any] | None, tolerance: float | None = None) -> EPFit:
-        given = GivenSigma(self._model, self._model.sigma(np.array(point)))
-        ep = expectation_propagation(
-            given, tolerance or self._settings.tolerance, start=near.fit if near else None
-        )
-        self.converged &= ep.converged
+    def _fit(self, scores: Floats, tolerance: float) -> EPFit:
+        near = min(self._tried, key=lambda own: np.linalg.norm(own[0] - scores), default=None)
+        given = GivenSigma(self._model, self._model.sigma(scores))
+        ep = expectation_propagation(given, tolerance, start=near[1] if near else None)
+        self._tried.append((scores, ep.sites))
+        self.diagnostics["fits"] += 1
         return ep
 
-    def rough_fit(self, point: Point, near: Node[Any] | None) -> Node[Any]:
-        # The evidence is stationary in the sites, so it settles long before they do.
-        ep = self._ep(point, near, 0.05)
-        return Node(ep.sites, ep.log_evidence, 0.0)
-
-    def improved_fit(self, point: Point, node: Node[Any], near: Any, share: float) -> Node[Any]:
-        return node
-
     def draw(self, count: int, rng: np.random.Generator, *, reuse: bool = False) -> Floats:
-        learned, size = len(self._model.learned), self._model.starts[-1]
+        model, learned, size = self._model, len(self._model.learned), self._model.starts[-1]
         check_memory(4.0 * count * size, "draws")
-        rows = np.empty((count, learned + size))
-        nodes = np.empty((count, learned))
-        if learned:
-            rows[:, :learned] = self._integral.draw(rng.random(count), rng)
-            for k, knots in enumerate(self._grid.knots):
-                nodes[:, k] = knots[np.abs(rows[:, k, None] - knots).argmin(1)]
-        points, which = np.unique(nodes, axis=0, return_inverse=True)
-        for j, point in enumerate(points):
-            factor: Any = self._ep(
-                point, self._grid.nodes[tuple(point)] if learned else None
-            ).conditional
-            noise = factor.solve(rng.standard_normal((size, (which == j).sum())))
-            rows[which == j, learned:] = factor.state_mean + noise.T
+        rows, chosen = (
+            np.empty((count, learned + size)),
+            rng.choice(self._cell.size, count, p=self._cloud.weights),
+        )
+        rows[:, :learned] = self._cloud.points[chosen]
+        for node in np.unique(self._cell[chosen]):
+            own = self._cell[chosen] == node
+            factor = Factorisation(model, model.sigma(self._nodes[node]), *self._sites[node])
+            noise = factor.solve(rng.standard_normal((size, own.sum())))
+            rows[own, learned:] = factor.state_mean + noise.T
         return rows
 
     def fixed_draws(self, count: int) -> Floats:

@@ -20,7 +20,7 @@ from pymc_pcprior._latent_gaussian.clock import time_limit
 from pymc_pcprior._latent_gaussian.inference.evidence import Evidence
 from pymc_pcprior._latent_gaussian.methods import warn_unless_converged
 from pymc_pcprior._latent_gaussian.models.coefficients import Constraints
-from pymc_pcprior._latent_gaussian.models.intercepts import InterceptModel, Spread
+from pymc_pcprior._latent_gaussian.models.intercepts import SMALLEST_SD, InterceptModel, Spread
 from pymc_pcprior._latent_gaussian.solution import Settings
 from pymc_pcprior._typing import Floats
 from pymc_pcprior.priors.scale import PCSigma
@@ -143,7 +143,8 @@ class GroupPosterior(ProbitFit):
         scores, w, *effects = np.split(rows, len(model.learned) + np.r_[0, model.starts[:-1]], 1)
         beta = prior.mean + (w * prior.root if prior.root.ndim == 1 else (prior.root @ w.T).T)
         own = {name: self._order.index(name) for name in self._effects}
-        draws = {"beta": beta, "sigma": model.sigma(scores.T)[list(own.values())].T}
+        sigma = model.sigma(scores.T)[list(own.values())].T
+        draws = {"beta": beta, "sigma": np.where(sigma > SMALLEST_SD, sigma, 0)}
         return draws | {self._effects[name]: effects[k] for name, k in own.items()}
 
     def _draw(self, count: int, random_seed: Any) -> Draws:

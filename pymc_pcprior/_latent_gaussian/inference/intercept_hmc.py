@@ -28,6 +28,8 @@ _WINDOW, _LAST_WINDOW, _MAX_WINDOWS = 9, 24, 30
 _ACCEPTANCE, _MAX_STEPS = 0.9, 1000
 #: A trajectory's mean angle. The posterior is wider than its sites say, so it is over a quarter turn.
 _TURN = 2.1
+#: The share of transitions with short steps, and the refusals in a row that end a chain in warm-up.
+_CAREFUL, _STUCK = 0.04, 3
 #: At this variance of log sigma, the sites widen half as fast as a line through the draws suggests.
 _WIDE_RANGE = 0.06
 
@@ -38,7 +40,7 @@ class InterceptHMC:
     name = "hmc"
 
     def __init__(self, model: InterceptModel) -> None:
-        self.model, self.steps = model, 4.0
+        self.model, self.steps, self._refusals = model, 4.0, np.zeros(CHAINS)
         scores = np.zeros(len(model.learned))
         factor = _laplace(model, model.sigma(scores))
         root = np.diag([min(2 / model.sizes[k] ** 0.5, 0.5) for k in model.learned])
@@ -57,7 +59,8 @@ class InterceptHMC:
     def _transition(self, start: Position, rng: np.random.Generator) -> tuple[Position, Floats]:
         jitter = rng.uniform(0.6, 1.4)
         steps = int(np.ceil(jitter * self.steps))
-        angle = jitter * _TURN / steps
+        # Now and then the steps are short, which frees a chain from the foot of a cliff.
+        angle = jitter * _TURN / steps / (4 if rng.random() < _CAREFUL else 1)
         point, momentum = start, rng.standard_normal(start.w.shape)
         before = gaussian_energy(point.w, momentum, point.gradient, 0.0) - point.log_ratio
         with np.errstate(all="ignore"):  # An unstable trajectory is simply rejected.
@@ -85,6 +88,11 @@ class InterceptHMC:
         point, chance = self._transition(point, rng)
         change = np.exp(gain * (_ACCEPTANCE - chance.mean()))
         self.steps = float(np.clip(self.steps * change, 0.7, _MAX_STEPS))
+        # A chain that started far up a cliff would stay there, so it becomes a copy of another.
+        self._refusals = (self._refusals + 1) * (chance < 0.01 * np.median(chance))
+        stuck = np.flatnonzero(self._refusals >= _STUCK)
+        for values in point:
+            values[..., stuck] = values[..., np.argsort(-chance)[: stuck.size]]
         return point
 
     def _window(self, point: Position, length: int, rng: np.random.Generator) -> Position:
