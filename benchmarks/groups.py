@@ -36,7 +36,9 @@ def _nutpie(data):
         sigma = pcp.PCSigma("sigma", threshold=2.5, tail_prob=0.05)
         effects = sigma * pm.Normal("z", shape=data.g.nunique())
         latent = beta[0] + beta[1] * data.x.to_numpy() + effects[data.g.to_numpy()]
-        pm.Bernoulli("y", pm.math.invprobit(latent), observed=data.y)
+        # Bernoulli(invprobit(...)) rounds to 1 in the tail, and then diverges for a large sd.
+        signs = 2 * data.y.to_numpy() - 1
+        pm.Potential("y", pm.logcdf(pm.Normal.dist(), signs * latent))
     compiled, start = nutpie.compile_pymc_model(model), time.process_time()
     return _parameters(run_nutpie(compiled)[0]), time.process_time() - start
 

@@ -18,7 +18,7 @@ def main() -> None:
     data["treatment"] = (
         data["treatment"].astype("category").cat.set_categories(["placebo", "drug", "drug+"])
     )
-    data["late"] = data["week"] > 2
+    data["late"] = (data["week"] > 2).map({False: "no", True: "yes"})
     pooled = probit.fit("infected ~ treatment + late", data, random_seed=1)
     fit = probit.fit("infected ~ treatment + late + (1 | child)", data, random_seed=1)
     print(fit)
@@ -29,7 +29,7 @@ def main() -> None:
 
     effects = fit.group_effects().loc["child"].sort_values("mean")
     children = [effects.index[0], effects.index[-1], "a new child"]
-    new = {"treatment": ["drug"] * 3, "late": [True] * 3, "child": children}
+    new = {"treatment": ["drug"] * 3, "late": ["yes"] * 3, "child": children}
     print(fit.predict(new).set_axis(children).round(3))
 
     figure, axes = plt.subplots(1, 3, figsize=(13.5, 4), layout="constrained")

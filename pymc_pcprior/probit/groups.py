@@ -116,7 +116,7 @@ class GroupPosterior(ProbitFit):
                 data.design, data.columns.intercept, np.eye(1), data.counts, data.offset
             )
         prior = coefficient_prior(labels.coords, arguments, default)
-        if isinstance(prior, ScaledPrior) or prior.constraints:
+        if isinstance(prior, ScaledPrior):
             raise ValueError(
                 "With random intercepts the coefficients' prior must be Gaussian: the default, or "
                 "numbers as prior_mean with prior_sd or prior_cov."

@@ -176,6 +176,11 @@ def fit(
         grouped = groups is not None or bool(priors)
         return fit_partitions(X, y, intercept, missing, extras, arguments, settings, grouped)
     data = read_regression(X, y, intercept, missing, prior, extras=extras, groups=groups)
+    if isinstance(prior, GroupPosterior) or (data.groups and prior is not None):
+        raise ValueError(
+            "Random intercepts cannot be combined with prior=. Refit to all the data, or give "
+            "prior_mean with prior_sd or prior_cov."
+        )
     data, classes = read_binary(data, getattr(prior, "classes", None))
     rows, size = data.design.shape
     success = classes[1] if trials is None else "success"

@@ -99,6 +99,7 @@ def test_rows_with_a_missing_group_are_refused_or_dropped():
         ("y ~ (1 | g)", {"priors": {"sigma": -1}}, "not negative"),
         ("y ~ (1 | g)", {"priors": {"sigma": stats.norm()}}, "not negative"),
         ("y ~ (1 | g)", {"prior_sd": "pc"}, "must be Gaussian"),
+        ("y ~ (1 | g)", {"prior": pcp.SkewNormal.frozen(mu=0, sigma=1, alpha=2)}, "with prior="),
         ("y ~ (1 | g)", {"method": "pfm"}, "not available"),
     ],
 )

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from pymc_pcprior._inputs.limits import check_memory
 from pymc_pcprior._latent_gaussian import policy
 from pymc_pcprior._latent_gaussian.clock import check_clock
 from pymc_pcprior._latent_gaussian.inference.chains import CHAINS, Chains
@@ -27,7 +28,7 @@ _WINDOW, _LAST_WINDOW, _MAX_WINDOWS = 9, 24, 30
 #: A high rate keeps chains from sticking where the posterior is steep, and costs few more steps.
 _ACCEPTANCE, _MAX_STEPS = 0.9, 1000
 #: A trajectory's mean angle. The posterior is wider than its sites say, so it is over a quarter turn.
-_TURN = 2.1
+_TURN = 1.9
 #: The share of transitions with short steps, and the refusals in a row that end a chain in warm-up.
 _CAREFUL, _STUCK = 0.04, 3
 #: At this variance of log sigma, the sites widen half as fast as a line through the draws suggests.
@@ -170,6 +171,7 @@ def _laplace(model: InterceptModel, sigma: Floats) -> Factorisation:
 
 def sample_intercepts(model: InterceptModel, settings: Settings) -> Chains:
     """Chains of an :class:`InterceptHMC` that have passed their checks, if time allows."""
+    check_memory(2.0 * settings.draws * model.starts[-1], "draws", "Ask for fewer draws.")
     with threads_for(model.starts[0]):
         kernel = InterceptHMC(model)
         position = kernel.warm_up(settings.generator("start"), settings.progressbar)
