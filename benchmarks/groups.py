@@ -59,7 +59,7 @@ def against_nutpie():
 
 
 def scale():
-    _fitted(clustered(5, 4, 1.0))
+    repr(_fitted(clustered(5, 4, 1.0))[0])
     for count in (1000, 10_000):
         tracemalloc.start()
         fit, seconds = _fitted(clustered(count, 10, 1.0))

@@ -1,7 +1,7 @@
 """Does a drug clear a bacterium, when each child is tested several times and children differ?
 
-Data: 220 tests for H. influenzae in 50 children with otitis media in the Northern Territory of
-Australia, from the Menzies School of Health Research, as in R's MASS package.
+Data: 220 tests in 50 children with otitis media in the Northern Territory of
+Australia, from Amanda Leach's trial, as in R's MASS package.
 """
 
 import matplotlib.pyplot as plt

@@ -182,3 +182,8 @@ def test_plots_loo_and_saving(nested, tmp_path):
             assert ax.has_data()
     fits = {"pooled": probit.fit("y ~ x", DATA, random_seed=1), "grouped": loaded}
     assert pcp.compare(fits).index[0] == "grouped"
+
+
+def test_the_check_of_a_true_model_with_small_groups_shows_no_misfit():
+    line = quick("y ~ x + (1 | g)", clustered(500, 2, 1.5)).plot_check().lines[-1]
+    assert_allclose(line.get_ydata(), line.get_xdata(), atol=0.2)

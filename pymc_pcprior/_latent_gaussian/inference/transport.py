@@ -1,8 +1,8 @@
 """Coordinates in which the posterior of a model with random intercepts is nearly standard normal.
 
 A point has the learned sds' scores, the coefficients and the effects, each standardised given those
-before it. So an effect is centred where its group says much and non-centred where it says little
-(Papaspiliopoulos, Roberts and Sköld, 2007), whatever the sd is at that point.
+before it. So an effect is centred where its group says much and non-centred where it says little,
+whatever the sd is at that point.
 """
 
 from typing import Any, NamedTuple
