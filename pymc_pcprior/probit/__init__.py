@@ -2,6 +2,7 @@
 
 from pymc_pcprior._latent_gaussian.clock import TooCostlyError
 from pymc_pcprior._latent_gaussian.models.sun import SUN
+from pymc_pcprior.probit.correlation import CorrelationPosterior
 from pymc_pcprior.probit.dynamic import DynamicPosterior, LearnedDynamicPosterior, fit_dynamic
 from pymc_pcprior.probit.gp import GPPosterior, fit_gp
 from pymc_pcprior.probit.groups import GroupPosterior
@@ -16,6 +17,7 @@ from pymc_pcprior.probit.selection import SelectionPosterior, select
 
 __all__ = [
     "SUN",
+    "CorrelationPosterior",
     "DynamicPosterior",
     "GPPosterior",
     "GroupPosterior",
