@@ -193,7 +193,7 @@ def draw_calibration(predictive: Predictive, ax: Any, prob: float) -> Any:
     # One posterior draw is calibrated just as the truth is.
     fitted = fitted_means(predictive.prepared(1) if data.groups else predictive)
     name = f"fitted {predictive.response.label(data.outcome)}"
-    name += ", in one posterior draw" if data.groups else ""
+    name += "\nin one posterior draw" if data.groups else ""
     observed, counts = predictive.response.observed(data)[data.known], data.counts[data.known]
     axes = new_axes(fitted.shape[1], ax)
     for k, panel in enumerate(axes):
