@@ -30,17 +30,27 @@ _DESIGN_STEP, _MEAN_STEP = 1e-6, 1e-3
 class Averages:
     """Means over the fitted rows, within groups, with some variables held at given values.
 
-    Results have axes (group, output, draw).
+    Results have axes (group, output, draw). Larger groups are thinned at random to ``most_rows``.
     """
 
     def __init__(
-        self, predictive: Predictive, by: Any, at: Mapping[str, Any], scenarios: int = 1
+        self,
+        predictive: Predictive,
+        by: Any,
+        at: Mapping[str, Any],
+        scenarios: int = 1,
+        most_rows: float = np.inf,
     ) -> None:
         data = self._data = predictive.data
         self._positions, self._response = data.positions, predictive.response
         self.simulated = self._response.simulated
         self.groups, self.group_of_row = _groups(data, by)
         count, counts = self._positions.size, data.counts[data.known]
+        self._sample: Any = slice(None)
+        if count > most_rows:
+            sizes = np.bincount(self.group_of_row)[self.group_of_row]
+            self._sample = np.random.default_rng(0).random(count) < most_rows / sizes
+            counts = counts * self._sample
         weights = counts / np.bincount(self.group_of_row, counts)[self.group_of_row].clip(1)
         self._weights = sparse.csc_array((weights, (self.group_of_row, np.arange(count))))
         work = 0 if self._response.continuous else count * self._response.cost * scenarios
@@ -79,6 +89,10 @@ class Averages:
     def _batch_means(self, shifts: Sequence[Shift]) -> Floats:
         response, draws, weights = self._response, self._predictive.draws, self._weights
         design, offset, positions = self._design, self._offset, self._positions
+        if not isinstance(kept := self._sample, slice):
+            design, offset, positions = design[kept], offset[kept], positions[kept]
+            shifts = [Shift(columns, amounts[kept]) for columns, amounts in shifts]
+            weights = weights[:, kept]
         if response.continuous:  # The average of a linear mean is the mean of the average row.
             design, offset = weights @ design, weights @ offset
             shifts = [Shift(columns, weights @ amounts) for columns, amounts in shifts]

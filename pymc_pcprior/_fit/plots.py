@@ -131,7 +131,9 @@ def draw_effect(
     """See :meth:`Fit.plot_effect`."""
     data, response = predictive.data, predictive.response
     x, levels = data.values_of(variable), levels_of(data, variable)
-    averages = Averages(predictive, by, at or {}, scenarios=len(levels) if levels else 26)
+    averages = Averages(
+        predictive, by, at or {}, len(levels) if levels else 26, response.plotted_rows
+    )
     groups = [None] if averages.groups is None else list(averages.groups)
     if len(groups) > _MAX_CURVES:
         raise ValueError(f"by makes {len(groups)} curves, and a plot holds at most {_MAX_CURVES}.")

@@ -42,6 +42,8 @@ class Response:
     cost: ClassVar[float] = 1.0
     #: The values of the predictor to work on at once. By default they stay in cache.
     chunk: ClassVar[int] = 2**16
+    #: A plotted curve averages over a random sample of about this many rows.
+    plotted_rows: ClassVar[float] = np.inf
 
     def __init_subclass__(cls) -> None:
         Response.kinds[cls.kind] = cls
