@@ -20,7 +20,8 @@ from pymc_pcprior._typing import Floats
 
 #: The posterior has settled once a round of fits moves less than this share of its mass.
 _TOLERANCE = 0.015
-_MOST_ROUNDS = 30
+#: The search gives up at this many fits for each term of a quadratic.
+_MOST_FITS = 60
 #: Points come from a Student t with these degrees of freedom, cut off this many sds further out
 #: than a normal's typical radius. The spline is not trusted beyond.
 _DEGREES, _REACH = 6, 4.0
@@ -134,9 +135,13 @@ class Surrogate:
     """
 
     def __init__(
-        self, log_likelihood: Callable[[Floats], float], size: int, frame: Frame | None = None
+        self,
+        log_likelihood: Callable[[Floats], float],
+        size: int,
+        frame: Frame | None = None,
+        tolerance: float = _TOLERANCE,
     ) -> None:
-        self._log_likelihood, self._size = log_likelihood, size
+        self._log_likelihood, self._size, self._tolerance = log_likelihood, size, tolerance
         self.frame = frame or Frame(np.zeros(size), np.eye(size))
         self._terms = (size + 1) * (size + 2) // 2  # Those of a quadratic.
         self.points, self._heights, self.change = np.empty((0, size)), np.empty(0), 1.0
@@ -148,10 +153,10 @@ class Surrogate:
     @property
     def settled(self) -> bool:
         # The errors of the axes add up, and each is then as small as with two.
-        return self.change < _TOLERANCE * max(self._size - 1, 1) ** 0.5
+        return self.change < self._tolerance * max(self._size - 1, 1) ** 0.5
 
-    def step(self) -> bool:
-        """Move to where the spline puts the posterior, and fit there. Return whether it had mass near."""
+    def _step(self) -> None:
+        """Move to where the spline puts the posterior, and fit there."""
         cloud = self.cloud(12)
         weights, far = _tempered(cloud.log_weights, 0.4 / max(self._size, 4))
         # About the old centre, the spread stays wide along a slope that is still being climbed.
@@ -159,14 +164,18 @@ class Surrogate:
         before = self.cloud(12)
         self._add(max(2 * self._size + 1, len(self.points) // 5))
         self.change = 1.0 if far else np.abs(self.cloud(12).weights - before.weights).sum() / 2
-        return not far
+
+    def _step_until(self, done: Callable[[], bool]) -> None:
+        while not done() and len(self.points) < _MOST_FITS * self._terms:
+            self._step()
+
+    def locate(self) -> None:
+        """Add fits until they surround the posterior."""
+        self._step_until(lambda: self.change < 0.3)
 
     def settle(self) -> Cloud:
         """Add fits until the posterior no longer changes."""
-        for _ in range(_MOST_ROUNDS):
-            if self.settled or len(self.points) > 50 * self._terms:
-                break
-            self.step()
+        self._step_until(lambda: self.settled)
         return self.cloud(15)
 
     def cloud(self, power: int) -> Cloud:

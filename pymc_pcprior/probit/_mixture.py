@@ -78,7 +78,7 @@ class Mixture:
 
     unknowns: Sequence[Unknown]
     settings: Settings
-    solutions: list[Solution]
+    solutions: Sequence[Solution]
     #: The nodes in rows, and their probabilities.
     nodes: Floats
     weights: Floats
@@ -111,7 +111,7 @@ def integrate(model_at: ModelAt, unknowns: Sequence[Unknown], settings: Settings
         fits = RoughFits(model_at, unknowns)
         with progress_bar("Integrating", None, show=settings.progressbar, delay=DELAY) as advance:
             fits.advance = advance
-            return around_surrogate(fits, Surrogate(fits.log_evidence, fits.size), settings)
+            return _around_surrogate(fits, Surrogate(fits.log_evidence, fits.size), settings)
 
 
 def _node_settings(settings: Settings, name: str, share: float, tolerance: float) -> Settings:
@@ -166,8 +166,10 @@ def _on_grid(model_at: ModelAt, unknown: Unknown, settings: Settings) -> Mixture
 class RoughFits:
     """EP at any normal scores of the hyperparameters, started from the nearest recent fit."""
 
-    def __init__(self, model_at: ModelAt, unknowns: Sequence[Unknown]) -> None:
-        self.model_at, self.unknowns = model_at, unknowns
+    def __init__(
+        self, model_at: ModelAt, unknowns: Sequence[Unknown], tolerance: float = 0.02
+    ) -> None:
+        self.model_at, self.unknowns, self._tolerance = model_at, unknowns, tolerance
         self._priors = [prior for unknown in unknowns for prior in unknown.checked().priors]
         self.size = len(self._priors)
         self.advance: Callable[[float], object] = float
@@ -183,13 +185,32 @@ class RoughFits:
         check_clock()
         model = self.model_at(self.values(scores))
         nearest = min(self._recent, key=lambda own: np.linalg.norm(own[0] - scores), default=None)
-        ep = expectation_propagation(model, 0.02, 50, start=nearest[1] if nearest else None)
+        ep = expectation_propagation(
+            model, self._tolerance, 100, start=nearest[1] if nearest else None
+        )
         self._recent.append((scores, ep.sites))
         self.advance(1)
         return model, ep
 
     def log_evidence(self, scores: Floats) -> float:
         return self.fit(scores)[1].log_evidence
+
+    def mixture(
+        self,
+        surrogate: Surrogate,
+        cloud: Cloud,
+        nodes: Floats,
+        cell: Any,
+        solutions: Sequence[Solution],
+        evidence: Evidence,
+        settings: Settings,
+    ) -> Mixture:
+        """The posterior, given a solution at the node of each cell of a cloud."""
+        warn_unless_converged(surrogate.settled, {"unsettled mass": surrogate.change}, settings)
+        chosen, weights = cloud.resampled(_VALUES), np.bincount(cell, cloud.weights).astype(float)
+        at_nodes = solutions, self.values(nodes), weights
+        values = self.values(cloud.points[chosen]), cell[chosen]
+        return Mixture(self.unknowns, settings, *at_nodes, *values, evidence, surrogate.settled)
 
 
 class _Corrections:
@@ -222,7 +243,7 @@ class _Corrections:
         return cloud.corrected(*map(np.array, zip(*self._found, strict=True)))
 
 
-def around_surrogate(fits: RoughFits, surrogate: Surrogate, settings: Settings) -> Mixture:
+def _around_surrogate(fits: RoughFits, surrogate: Surrogate, settings: Settings) -> Mixture:
     """Finish the search for EP's posterior, correct that, and solve the model at its nodes."""
     cloud = rough = surrogate.settle()
     corrections, count = _Corrections(fits, settings), 8 * fits.size
@@ -235,16 +256,5 @@ def around_surrogate(fits: RoughFits, surrogate: Surrogate, settings: Settings) 
     solutions = [corrections.add(scores, share, solved=True) for scores, share in shares]
     cloud, error = corrections.applied(rough)
     error = float(np.hypot(error, surrogate.change / 2)) if solutions[0].exact else np.nan
-    warn_unless_converged(surrogate.settled, {"unsettled mass": surrogate.change}, settings)
-    chosen = cloud.resampled(_VALUES)
-    return Mixture(
-        fits.unknowns,
-        settings,
-        solutions,
-        fits.values(nodes),
-        np.bincount(cell, cloud.weights).astype(float),
-        fits.values(cloud.points[chosen]),
-        cell[chosen],
-        Evidence(cloud.log_evidence, error, corrections.kind),
-        surrogate.settled,
-    )
+    evidence = Evidence(cloud.log_evidence, error, corrections.kind)
+    return fits.mixture(surrogate, cloud, nodes, cell, solutions, evidence, settings)

@@ -10,7 +10,7 @@ from pymc_pcprior._fit.prediction import predict
 from pymc_pcprior._fit.response import Predictive
 from pymc_pcprior.summaries._panel import new_axes
 
-_MAX_STATES, _MAX_INPUTS = 12, 6
+_MAX_STATES, _MAX_INPUTS, _MAX_POINTS = 12, 6, 1000
 
 
 def _times(rows: pd.Index) -> tuple[Any, str]:
@@ -64,11 +64,14 @@ def draw_function(predictive: Predictive, ax: Any, prob: float, max_rows: int) -
             draw_effect(predictive, name, None, None, panel, prob)
         return axes[0] if len(inputs) == 1 else axes
     [ax], (x, y) = new_axes(1, ax), map(data.values_of, inputs)
-    grid = np.meshgrid(np.linspace(x.min(), x.max(), 45), np.linspace(y.min(), y.max(), 45))
+    side = int(np.clip(np.sqrt(len(x)) / 2, 45, 200))  # More rows can show finer detail.
+    grid = np.meshgrid(np.linspace(x.min(), x.max(), side), np.linspace(y.min(), y.max(), side))
     new = pd.DataFrame(dict(zip(inputs, map(np.ravel, grid), strict=True)))
     surface = predict(predictive, new, prob, "mean", None)["mean"].to_numpy().reshape(grid[0].shape)
     filled = ax.contourf(*grid, surface, np.linspace(0, 1, 11), cmap="RdBu_r", alpha=0.75)
-    ax.scatter(x, y, s=12, c=np.where(data.y, "black", "white"), edgecolors="black", linewidths=0.4)
+    some = np.random.default_rng(0).permutation(len(x))[:_MAX_POINTS]
+    colours = np.where(data.y[some], "black", "white")
+    ax.scatter(x[some], y[some], s=12, c=colours, edgecolors="black", linewidths=0.4)
     bar = ax.figure.colorbar(filled, ax=ax)
     bar.set_label(
         f"{predictive.response.label(data.outcome)}; filled points have it", parse_math=False

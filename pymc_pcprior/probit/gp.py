@@ -1,131 +1,115 @@
 """Gaussian-process classification (Cao, Durante and Genton, 2022)."""
 
-from collections.abc import Callable
-from dataclasses import replace
-from functools import cached_property
-from typing import Any, cast
+import warnings
+from dataclasses import asdict, replace
+from typing import Any
 
 import numpy as np
+from pymc.gp import cov
 
 from pymc_pcprior._fit.data import read_data
 from pymc_pcprior._fit.labels import plain_label
 from pymc_pcprior._inputs.design import dense
-from pymc_pcprior._inputs.limits import check_count, check_memory
+from pymc_pcprior._inputs.limits import check_memory
+from pymc_pcprior._latent_gaussian import policy
 from pymc_pcprior._latent_gaussian.clock import time_limit
 from pymc_pcprior._latent_gaussian.methods import make_settings, solve
-from pymc_pcprior._latent_gaussian.models.coefficients import (
-    ReducedModel,
-    pivot_solver,
-    pivoted_root,
-)
-from pymc_pcprior._latent_gaussian.solution import Solution
+from pymc_pcprior._latent_gaussian.solution import Settings
 from pymc_pcprior._typing import Floats
-from pymc_pcprior.probit._gp_response import GPResponse
-from pymc_pcprior.probit._kernels import centred, evaluate
+from pymc_pcprior.probit._gp.dense import DenseModel
+from pymc_pcprior.probit._gp.kernels import as_matern, centred, evaluate
+from pymc_pcprior.probit._gp.knot_model import Rows
+from pymc_pcprior.probit._gp.matern import Family
+from pymc_pcprior.probit._gp.posterior import GPPosterior, KnotPosterior
+from pymc_pcprior.probit._gp.refinement import fit_on_knots, learn_on_knots
+from pymc_pcprior.probit._gp.response import GPResponse, KnotResponse
+from pymc_pcprior.probit._mixture import Mixture, integrate
 from pymc_pcprior.probit._outcomes import read_binary
-from pymc_pcprior.probit._prediction import predictive, probability_of_one
-from pymc_pcprior.probit.posterior import Posterior
 from pymc_pcprior.probit.result import Labels
 
-MAX_ROWS = 20_000
+MAX_DENSE_ROWS, MAX_ROWS = 20_000, 10_000_000
+#: A learned kernel's matrix is cut off where it misses this variance: a 10,000th of the noise's.
+_NEGLIGIBLE = 1e-4
 
 
-class _FunctionModel(ReducedModel):
-    """The latent function, whose state is its whitened value at the pivots of the kernel matrix."""
+def _read_kernel(
+    cov_func: Any, points: Floats, names: list[str], priors: Any, mean_func: Any
+) -> Any:
+    """A family of kernels to learn from, or the caller's own kernel."""
+    if not names:
+        raise ValueError("A Gaussian process needs at least one input.")
+    if cov_func is None or isinstance(cov_func, type):
+        return Family(cov_func or cov.Matern52, points, names, priors, constant=mean_func is None)
+    if not callable(cov_func):
+        raise TypeError(
+            f"cov_func must be like pm.gp.cov.Matern52 or pm.gp.cov.Matern52(1, ls=2), got {cov_func!r}."
+        )
+    if priors:
+        raise ValueError(
+            "The parameters of this cov_func are fixed, so they have no priors. To learn them, give "
+            "a class, such as pm.gp.cov.Matern52."
+        )
+    if getattr(cov_func, "input_dim", len(names)) != len(names):
+        raise ValueError(
+            f"cov_func has input_dim = {cov_func.input_dim}, but X makes {len(names)} columns: "
+            f"{names[:10]}."
+        )
+    return cov_func
 
-    def __init__(self, points: Floats, signs: Floats, cov_func: Any, mean_func: Any) -> None:
-        self.cov_func, self._mean_func = cov_func, mean_func
-        gram = evaluate(cov_func, points)
-        self.lift, self.pivots = pivoted_root(gram)
-        if (
-            gram.diagonal() - np.vecdot(self.lift, self.lift)
-        ).min() < -1e-3 * gram.diagonal().max():
-            raise ValueError("cov_func is not positive semi-definite on these points.")
-        self._anchors, self.prior_mean = points[self.pivots], evaluate(self._mean_func, points)
-        self.units, self.unseen_variances = np.ones(len(points)), np.zeros(len(points))
-        super().__init__(signs * self.prior_mean, signs[:, None] * self.lift)
 
-    @cached_property
-    def _whiten(self) -> Callable[[Floats], Floats]:
-        return pivot_solver(self.lift, self.pivots)
+def _needs_knots(approximation: str, method: str, rows: int, learned: bool) -> bool:
+    if approximation not in ("auto", "dense", "knots"):
+        raise ValueError(
+            f"approximation must be 'auto', 'dense' or 'knots', got {approximation!r}."
+        )
+    possible = method in ("auto", "ep")
+    if approximation == "knots" and not possible:
+        raise ValueError(
+            f"Knots are fitted by EP, so method must be 'auto' or 'ep', got {method!r}."
+        )
+    most = policy.GP_LEARNED_DENSE_ROWS if learned else policy.GP_DENSE_ROWS
+    knots = approximation == "knots" or (approximation == "auto" and possible and rows > most)
+    if rows > MAX_ROWS:
+        raise ValueError(f"X has {rows} rows, and a Gaussian process takes at most {MAX_ROWS}.")
+    if rows > MAX_DENSE_ROWS and not knots:
+        raise ValueError(
+            f"X has {rows} rows, and a dense Gaussian process takes at most {MAX_DENSE_ROWS}. Leave "
+            "method and approximation at 'auto'."
+        )
+    return knots
 
-    def at(self, rows: Floats) -> tuple[Floats, Floats, Floats]:
-        seen = self._whiten(evaluate(self.cov_func, rows, self._anchors))
-        unseen = evaluate(self.cov_func, rows, diag=True) - np.vecdot(seen, seen)
-        # One column is enough for the marginals, which are all that predictions use.
-        return evaluate(self._mean_func, rows), seen, np.sqrt(unseen.clip(0))[:, None]
+
+def _dense_fit(rows: Rows, kernel: Any, mean_func: Any, settings: Settings) -> Any:
+    points, signs, _ = rows
+    learned, advice = isinstance(kernel, Family), "Use approximation='knots'."
+    check_memory((100 if learned else 8) * len(points) ** 2, "kernel matrices", advice)
+    if not learned:
+        return [solve(DenseModel(points, signs, centred(kernel), mean_func), settings)]
+    return integrate(
+        lambda values: DenseModel(points, signs, kernel.at(values), mean_func, _NEGLIGIBLE),
+        kernel.unknowns,
+        settings,
+    )
 
 
-class GPPosterior(Posterior):
-    """The result of :func:`fit_gp`. Its summaries are of the latent function at the rows of ``X``."""
-
-    variable = "f"
-
-    def predict_proba(self, X: Any) -> Floats:
-        """The posterior predictive probability that ``y`` is 1.
-
-        Parameters
-        ----------
-        X : array_like or DataFrame
-            New rows. Named columns are matched by name.
-
-        Returns
-        -------
-        ndarray of shape (rows,)
-        """
-        return self._predict(X, probability_of_one)
-
-    def predict_latent(self, X: Any) -> tuple[Floats, Floats]:
-        """The posterior of the latent function at new points.
-
-        Parameters
-        ----------
-        X : array_like or DataFrame
-            New rows. Named columns are matched by name.
-
-        Returns
-        -------
-        mean, sd : ndarray of shape (rows,)
-        """
-
-        def moments(solution: Solution, points: Floats) -> Floats:
-            means, cov = predictive(solution, points)
-            return np.column_stack([means.mean(2), np.sqrt(means.var(2) + cov[:, 0].clip(0))])
-
-        mean, sd = self._predict(X, moments).T
-        return mean, sd
-
-    def draw_latent(self, X: Any, draws: int = 1000, random_seed: Any = None) -> Floats:
-        """Draw the latent function jointly at new points.
-
-        Parameters
-        ----------
-        X : array_like or DataFrame
-            New rows. Named columns are matched by name.
-        draws, random_seed
-            As for :meth:`draw`.
-
-        Returns
-        -------
-        ndarray of shape (draws, rows)
-        """
-        points, rng = dense(self._data.columns.matrix(X)), self._generator(random_seed)
-        check_memory(len(points) * (8 * len(points) + 3 * check_count(draws)), "draws")
-        model = cast(_FunctionModel, self._main.model)
-        mean, seen, _ = model.at(points)
-        unseen = pivoted_root(evaluate(model.cov_func, points) - seen @ seen.T)[0]
-        states = self._main.draw_states(draws, rng)
-        return mean + (seen @ states + unseen @ rng.standard_normal((unseen.shape[1], draws))).T
+def _learned_fields(family: Family, mixture: Mixture) -> dict[str, Any]:
+    etas, first = np.unique(mixture.values[:, -1], return_index=True)
+    return {
+        "cov_func": list(map(family.at, mixture.nodes)),
+        "nodes": [etas, mixture.node_of_value[first]],
+    }
 
 
 def fit_gp(
     X: Any,
     y: Any,
-    cov_func: Any,
+    cov_func: Any = None,
     method: str = "auto",
     random_seed: Any = None,
     *,
     mean_func: Any = None,
+    priors: Any = None,
+    approximation: str = "auto",
     missing: str = "raise",
     **options: Any,
 ) -> GPPosterior:
@@ -135,16 +119,30 @@ def fit_gp(
 
         P(y_i = 1 \mid f) = \Phi(f(x_i)), \qquad f \sim \operatorname{GP}(m, k).
 
+    Unless the kernel is given, it is :math:`k = 2.5^2 + \eta^2 \rho(r)`, where :math:`\rho` is a
+    Matérn correlation and :math:`r` the distance in length scales. Its first term is an unknown
+    constant. ``eta`` and ``ls`` are integrated out under PC priors [2]_.
+
     Parameters
     ----------
     X : array_like, DataFrame or str
-        The points, at most 20,000; or a formula, with its data as ``y``. There is no intercept.
+        The points, at most 10,000,000; or a formula, with its data as ``y``.
     y : array_like
         0 and 1, booleans, -1 and 1, or any two labels.
-    cov_func : pm.gp.cov.Covariance
-        Any PyMC covariance function with fixed parameters. Compare choices by ``log_evidence``.
+    cov_func : class or instance of pm.gp.cov.Covariance, default pm.gp.cov.Matern52
+        A class has its parameters learned: ``Matern52``, ``Matern32``, ``Matern12``, ``Exponential``
+        or ``ExpQuad``. Up to three inputs each have a length scale, in their own units. More inputs
+        share one, in their standard deviations. An instance, of any class, is used as it is.
     mean_func : pm.gp.mean.Mean, optional
-        The prior mean, 0 by default.
+        The prior mean. It takes the place of a learned kernel's constant.
+    priors : dict, optional
+        Frozen distributions for ``"eta"`` and ``"ls"``; for the latter also a dict of them, by input.
+        By default there is a chance of 5% that ``eta`` exceeds 2.5, and that a length scale is under
+        a fifth of its input's standard deviation.
+    approximation : {"auto", "dense", "knots"}, default "auto"
+        ``"dense"`` is the process itself, for up to 20,000 rows. ``"knots"`` approximates it, in
+        time and memory that are linear in the rows, and fits that by EP. ``"auto"`` takes knots
+        beyond 1,000 rows, or 4,000 if the kernel is given, unless ``method`` rules EP out.
     method, random_seed, missing, **options
         As for :func:`fit`.
 
@@ -161,34 +159,47 @@ def fit_gp(
         from pymc_pcprior import probit
 
         x = np.linspace(0, 10, 50)
-        post = probit.fit_gp(x, np.sin(x) > 0, 4 * pm.gp.cov.Matern52(1, ls=1.5), random_seed=1)
+        post = probit.fit_gp(x, np.sin(x) > 0, random_seed=1)
         post.predict_proba([1.5, 4.5])
+        fixed = probit.fit_gp(x, np.sin(x) > 0, 4 * pm.gp.cov.Matern52(1, ls=1.5), random_seed=1)
 
     References
     ----------
     .. [1] Cao, J., Durante, D. and Genton, M. G. (2022). Scalable computation of predictive
        probabilities in probit models with Gaussian process priors. Journal of Computational and
        Graphical Statistics, 31(3), 709-720.
+    .. [2] Fuglstad, G.-A., Simpson, D., Lindgren, F. and Rue, H. (2019). Constructing priors that
+       penalize the complexity of Gaussian random fields. Journal of the American Statistical
+       Association, 114, 445-452.
     """
     settings = make_settings(method, random_seed, **options)
     data, classes = read_binary(read_data(X, y, None, missing, constant=False), None)
-    points = dense(data.design)
-    if len(points) > MAX_ROWS:
-        raise ValueError(
-            f"X has {len(points)} rows, and a Gaussian process takes at most {MAX_ROWS}."
-        )
-    if isinstance(cov_func, type) or not callable(cov_func):
-        raise TypeError(f"cov_func must be like pm.gp.cov.Matern52(1, ls=2), got {cov_func!r}.")
-    if getattr(cov_func, "input_dim", points.shape[1]) != points.shape[1]:
-        raise ValueError(
-            f"cov_func has input_dim = {cov_func.input_dim}, but X makes {points.shape[1]} columns: "
-            f"{data.columns.names[:10]}."
-        )
-    check_memory(8 * len(points) ** 2, "kernel matrices", "Use fewer rows.")
+    data = replace(data, design=(points := dense(data.design)))
+    kernel = _read_kernel(cov_func, points, data.columns.names, priors, mean_func)
+    learned = isinstance(kernel, Family)
+    on_knots = _needs_knots(approximation, method, len(points), learned)
+    rows = Rows(points, 2.0 * data.y - 1, evaluate(mean_func, points))
     with time_limit(settings.max_seconds):
-        model = _FunctionModel(points, 2.0 * data.y - 1, centred(cov_func), mean_func)
-        solution = solve(model, settings)
+        if not on_knots:
+            fit = _dense_fit(rows, kernel, mean_func, settings)
+        elif learned:
+            knots, fit = learn_on_knots(rows, kernel, settings)
+        else:
+            kernel = as_matern(kernel, points.shape[1]) or kernel
+            knots, fit = fit_on_knots(rows, centred(kernel), settings)
     title = f"Gaussian-process probit for P({data.outcome} = {classes[1]!r}): {len(points)} rows"
-    response = GPResponse(plain_label(classes[1]), cov_func, mean_func, model.pivots.tolist())
-    labels = Labels(title, dict(data.coords), classes, response)
-    return GPPosterior(labels, replace(data, design=points), [solution])
+    fields = {"success": plain_label(classes[1]), "cov_func": kernel, "mean_func": mean_func}
+    fields |= _learned_fields(kernel, fit) if learned else {}
+    if not on_knots:
+        pivots = [own.model.pivots for own in fit.solutions] if learned else fit[0].model.pivots
+        labels = Labels(title, dict(data.coords), classes, GPResponse(**fields, pivots=pivots))
+        return GPPosterior(labels, data, fit)
+    if not knots.settled:
+        warnings.warn(
+            f"The evidence had not settled at {knots.layout}, the most that time and memory allow. "
+            "Raise max_seconds, or use fewer rows.",
+            RuntimeWarning,
+            stacklevel=2,
+        )
+    response = KnotResponse(**fields, pivots=None, layout=asdict(knots.layout))
+    return KnotPosterior(Labels(title, dict(data.coords), classes, response), data, fit, knots)

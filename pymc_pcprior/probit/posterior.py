@@ -35,6 +35,9 @@ class Posterior(ProbitFit):
     It has the members of :class:`ProbitFit`. Summaries are computed when they are first used.
     """
 
+    # The rows that are predicted at once.
+    _chunk = 256
+
     def __init__(
         self,
         labels: Labels,
@@ -178,7 +181,7 @@ class Posterior(ProbitFit):
 
     def _average(self, count: int, predict: Callable[[Solution, slice], Floats]) -> Floats:
         """The mean over the solutions of a prediction, made for a few hundred rows at a time."""
-        chunks = [slice(start, start + 256) for start in range(0, count, 256)]
+        chunks = [slice(start, start + self._chunk) for start in range(0, count, self._chunk)]
         each = [np.concatenate([predict(own, rows) for rows in chunks]) for own in self._solutions]
         # The weights sum to 1 only up to rounding, which must not take a probability above 1.
         return np.minimum(np.tensordot(self._weights, each, 1), np.max(each, axis=0))

@@ -96,15 +96,17 @@ class ConstrainedGaussian:
         return np.concatenate(means), matrix, noise
 
 
-def pivoted_root(gram: Floats) -> tuple[Floats, Any]:
+def pivoted_root(gram: Floats, missed: float = 0.0) -> tuple[Floats, Any]:
     """``F`` with ``F F' = gram`` and as few columns as rounding allows, and the pivot rows.
 
-    ``F[pivots]`` is lower triangular.
+    ``F[pivots]`` is lower triangular. With fewer columns, it may leave ``missed`` of any variance.
     """
     largest = gram.diagonal().max()
     if largest == 0:
         return np.zeros((len(gram), 1)), np.empty(0, int)
-    upper, order, rank, _ = lapack.dpstrf(gram.T, tol=1e-11 * largest)
+    upper, order, rank, _ = lapack.dpstrf(
+        gram.T, tol=max(1e-11 * largest, min(missed, 1e-3 * largest))
+    )
     root = np.empty((len(gram), rank))
     root[order - 1] = np.triu(upper[:rank]).T
     return root, order[:rank] - 1

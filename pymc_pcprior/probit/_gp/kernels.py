@@ -2,6 +2,7 @@
 
 import inspect
 from copy import copy, deepcopy
+from dataclasses import asdict, replace
 from functools import partial
 from typing import Any
 
@@ -12,6 +13,7 @@ from pymc.pytensorf import rvs_in_graph
 
 from pymc_pcprior._pytensor.numpy_mode import NumpyProgram, for_numpy
 from pymc_pcprior._typing import Floats
+from pymc_pcprior.probit._gp.matern import FORMS, Matern
 
 _MODULES = {"pymc.gp.cov": (cov, cov.BaseCovariance), "pymc.gp.mean": (mean, mean.Mean)}
 #: The arguments that PyMC keeps under another name.
@@ -28,6 +30,8 @@ def evaluate(function: Any, *points: Floats, **keywords: Any) -> Floats:
     """A covariance or mean function at these points. No function is a mean of 0."""
     if function is None:
         return np.zeros(len(points[0]))
+    if isinstance(function, Matern):
+        return function(*points, **keywords)
     with for_numpy():
         graph = pt.as_tensor(function(*points, **keywords))
     if rvs_in_graph(graph):
@@ -58,12 +62,35 @@ def _centred_square_dist(kernel: Any, X: Any, Xs: Any) -> Any:
     return kernel.square_dist(X - centre, None if Xs is None else Xs - centre)
 
 
+def as_matern(cov_func: Any, inputs: int) -> Matern | None:
+    """The same kernel, if it is a number times a Matern of all the inputs, plus constants."""
+    kind = type(cov_func)
+    if kind in (cov.Add, cov.Prod):
+        parts = [part.c if type(part) is cov.Constant else part for part in cov_func._factor_list]
+        numbers = [evaluate(lambda part=part: part) for part in parts if not callable(part)]
+        if len(numbers) < len(parts) - 1 or any(x.ndim or x <= 0 for x in numbers):
+            return None
+        if not (inner := as_matern(next(filter(callable, parts)), inputs)):
+            return None
+        if kind is cov.Add:
+            return replace(inner, constant=float(np.sqrt(inner.constant**2 + np.sum(numbers))))
+        factor = float(np.sqrt(np.prod(numbers)))
+        return replace(inner, eta=factor * inner.eta, constant=factor * inner.constant)
+    if kind in [getattr(cov, name) for name in FORMS] and [*cov_func.active_dims] == [
+        *range(inputs)
+    ]:
+        return Matern(kind.__name__, np.abs(evaluate(lambda: cov_func.ls)) * np.ones(inputs))
+    return None
+
+
 def to_plain(value: Any) -> Any:
     """One of PyMC's own functions as the name of its class, with its arguments."""
     if value is None:
         return None
     if isinstance(value, list | tuple):
         return list(map(to_plain, value))
+    if isinstance(value, Matern):
+        return {"matern": asdict(value)}
     if not callable(value):
         return (evaluate(lambda: value) if hasattr(value, "owner") else np.asarray(value)).tolist()
     kind = type(value)
@@ -87,6 +114,8 @@ def from_plain(value: Any) -> Any:
         return parts if any(map(callable, parts)) else np.array(parts)
     if not isinstance(value, dict):
         return value
+    if "matern" in value:
+        return Matern(**value["matern"])
     module, base = _MODULES[value["module"]]
     if not issubclass(kind := getattr(module, value["class"]), base):
         raise ValueError(f"{value['class']} is not a covariance or mean function.")

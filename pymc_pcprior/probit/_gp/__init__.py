@@ -1,0 +1,1 @@
+"""The parts of :func:`pymc_pcprior.probit.fit_gp`."""

@@ -1,0 +1,69 @@
+"""A Gaussian process as a function of its values at some anchors; with enough of them, exactly."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy.linalg import blas, lapack
+
+from pymc_pcprior._latent_gaussian.models.coefficients import (
+    ReducedModel,
+    pivoted_root,
+)
+from pymc_pcprior._typing import Floats
+from pymc_pcprior.probit._gp.kernels import evaluate
+
+
+class AnchorBasis:
+    """The process is ``loadings @ state``, plus what that misses, for a standard normal state."""
+
+    def __init__(self, kernel: Any, knots: Floats, lower: Floats | None = None) -> None:
+        self.kernel, self.knots = kernel, knots
+        self.lower = np.linalg.cholesky(evaluate(kernel, knots)) if lower is None else lower
+        self._inverse = lapack.dtrtri(self.lower, lower=True)[0] if len(knots) else None
+
+    def at(self, points: Floats, dtype: type = float) -> tuple[Floats, Floats]:
+        """The loadings, and the variances that they miss."""
+        variances = evaluate(self.kernel, points, diag=True)
+        if self._inverse is None:  # The process was 0 at every fitted row.
+            return np.zeros((len(points), 1)), variances
+        cross = evaluate(self.kernel, points, self.knots).T.astype(dtype, copy=False)
+        multiply = blas.get_blas_funcs("trmm", [cross])
+        loadings = multiply(1.0, self._inverse, cross, lower=True, overwrite_b=True).T
+        return loadings, (variances - np.vecdot(loadings, loadings)).clip(0)
+
+    def missed_root(self, points: Floats, loadings: Floats) -> Floats:
+        """A root of the covariance of what they miss."""
+        return pivoted_root(evaluate(self.kernel, points) - loadings @ loadings.T)[0]
+
+    def to_knots(self, states: Floats) -> Floats:
+        return self.lower @ states
+
+    def from_knots(self, values: Floats) -> Floats:
+        return np.zeros((1, values.shape[1])) if self._inverse is None else self._inverse @ values
+
+
+class DenseModel(ReducedModel):
+    """The anchors are the pivots of the kernel matrix, which miss at most this variance of a row."""
+
+    def __init__(
+        self, points: Floats, signs: Floats, kernel: Any, mean_func: Any, missed: float = 0.0
+    ) -> None:
+        gram = evaluate(kernel, points)
+        self.lift, self.pivots = pivoted_root(gram, missed)
+        rest = gram.diagonal() - np.vecdot(self.lift, self.lift)
+        if rest.min() < -1e-3 * gram.diagonal().max():
+            raise ValueError("cov_func is not positive semi-definite on these points.")
+        self.kernel, self._anchors = kernel, points[self.pivots]
+        self._mean_func, self.prior_mean = mean_func, evaluate(mean_func, points)
+        self.units, self.unseen_variances = np.ones(len(points)), np.zeros(len(points))
+        super().__init__(signs * self.prior_mean, signs[:, None] * self.lift)
+
+    @cached_property
+    def basis(self) -> AnchorBasis:
+        return AnchorBasis(self.kernel, self._anchors, self.lift[self.pivots])
+
+    def at(self, rows: Floats) -> tuple[Floats, Floats, Floats]:
+        loadings, missed = self.basis.at(rows)
+        # One column is enough for the marginals, which are all that predictions use.
+        return evaluate(self._mean_func, rows), loadings, np.sqrt(missed)[:, None]

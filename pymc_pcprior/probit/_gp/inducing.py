@@ -1,0 +1,126 @@
+"""A Gaussian process of any inputs, through inducing points (Snelson and Ghahramani, 2006)."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import blas, lapack
+
+from pymc_pcprior._typing import Floats
+from pymc_pcprior.probit._gp.dense import AnchorBasis
+from pymc_pcprior.probit._gp.kernels import evaluate
+from pymc_pcprior.probit._gp.knot_model import KnotConditional, KnotModel, Rows, chunks
+
+#: Keeps the knots' covariance invertible, as a share of the largest variance.
+_JITTER = 1e-9
+#: The k-means that places the knots looks at this many rows for each, this many times.
+_ROWS_PER_KNOT, _PASSES = 10, 4
+
+
+def _nearest(points: Floats, others: Floats) -> Any:
+    halves = np.vecdot(others, others) / 2
+    return np.concatenate(
+        [(points[rows] @ others.T - halves).argmax(1) for rows in chunks(len(points), 256)]
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class Inducing:
+    knots: Floats
+
+    @classmethod
+    def among(cls, distinct: Floats, units: Floats, count: int, *, at_rows: bool) -> Self:
+        """The centres of clusters of some shuffled, distinct points; or the points nearest those."""
+        if count >= len(distinct):
+            return cls(distinct)
+        some = distinct[: _ROWS_PER_KNOT * count]
+        scaled = (some - some[0]) / units
+        centres = scaled[:count]
+        for _ in range(_PASSES):
+            members = sparse.eye_array(count, format="csr")[_nearest(scaled, centres)].T
+            sizes = members.sum(1)[:, None]
+            centres = np.where(sizes > 0, members @ scaled / sizes.clip(1), centres)
+        return cls(
+            some[np.unique(_nearest(centres, scaled))] if at_rows else some[0] + units * centres
+        )
+
+    def __str__(self) -> str:
+        return f"{len(self.knots)} inducing points"
+
+    def basis(self, kernel: Any) -> AnchorBasis:
+        gram = evaluate(kernel, self.knots)
+        gram += _JITTER * (gram.diagonal().max() or 1.0) * np.eye(len(gram))
+        lower, failed = lapack.dpotrf(gram, lower=True)
+        if failed:
+            raise ValueError("cov_func is not positive semi-definite on these points.")
+        return AnchorBasis(kernel, self.knots, lower)
+
+    def models(self, rows: Rows) -> Any:
+        """The model of these rows as a function of the kernel."""
+        return lambda kernel: InducingModel(self.basis(kernel), rows)
+
+
+class InducingModel(KnotModel):
+    def __init__(self, basis: AnchorBasis, rows: Rows) -> None:
+        super().__init__(basis, rows)
+        self.rank = len(basis.knots)
+        self.workspace  # noqa: B018  (it also finds what the knots miss)
+
+    @cached_property
+    def workspace(self) -> Any:
+        """The rows' loadings, in single precision, which halves the time and the memory."""
+        points = self.rows.points
+        loadings, missed = np.empty((len(points), self.rank), np.float32), np.empty(len(points))
+        # Finding them takes double precision only if some knots nearly determine others.
+        pivots = self.basis.lower.diagonal()
+        dtype = np.float32 if pivots.min() > 0.03 * pivots.max() else float
+        for rows in chunks(len(points)):
+            own, missed[rows] = self.basis.at(points[rows], dtype)
+            # Subnormal products would be slow.
+            np.multiply(own, np.abs(own) > 1e-12, out=loadings[rows])
+        self._set_missed(missed)
+        return loadings
+
+    def condition(self, precisions: Floats, shifts: Floats) -> Any:
+        return InducingConditional(self, precisions, shifts)
+
+
+class InducingConditional(KnotConditional):
+    def __init__(self, model: InducingModel, precisions: Floats, shifts: Floats) -> None:
+        self._basis, loadings, scales = model.basis, model.workspace, model.scales
+        roots = (np.sqrt(precisions) * scales).astype(np.float32) * (precisions > 1e-12)
+        scores = ((shifts - precisions * model.mean) * scales).astype(np.float32)
+        precision, total = np.eye(model.rank, order="F"), np.zeros(model.rank)
+        for rows in chunks(len(loadings), 4096):
+            precision += blas.ssyrk(1.0, (loadings[rows] * roots[rows, None]).T)
+            total += scores[rows] @ loadings[rows]
+        upper, failed = lapack.dpotrf(precision, overwrite_a=True)
+        if failed:
+            raise np.linalg.LinAlgError("The posterior precision is not positive definite.")
+        log_determinant = np.log(upper.diagonal()).sum()
+        self._root = lapack.dtrtri(upper, overwrite_c=True)[0]
+        self.state_mean = self._root @ (total @ self._root)
+        means, variances = self._moments(loadings)
+        self.mean, self._variances = model.mean + scales * means, scales**2 * variances
+        # This form is at its maximum in the mean, so that the rounding of that does not show.
+        height = (shifts - precisions * self.mean / 2) @ self.mean
+        self.log_mass = height - self.state_mean @ self.state_mean / 2 - log_determinant
+
+    def _moments(self, loadings: Floats) -> tuple[Floats, Floats]:
+        root, variances = self._root.astype(loadings.dtype), np.empty(len(loadings))
+        root *= np.abs(root) > 1e-12
+        multiply = blas.get_blas_funcs("trmm", [root])
+        for rows in chunks(len(loadings)):
+            whitened = multiply(1.0, root, loadings[rows].T, trans_a=True).T
+            variances[rows] = np.vecdot(whitened, whitened)
+        return loadings @ self.state_mean.astype(loadings.dtype), variances
+
+    def moments(self, points: Floats) -> tuple[Floats, Floats]:
+        loadings, missed = self._basis.at(points)
+        means, variances = self._moments(loadings)
+        return means, variances + missed
+
+    def state_noise(self, count: int, rng: np.random.Generator) -> Floats:
+        return self._root @ rng.standard_normal((len(self._root), count))
