@@ -11,7 +11,7 @@ from functools import cache, cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from scipy import stats
+from scipy import optimize, stats
 from scipy.interpolate import RBFInterpolator
 from scipy.spatial.distance import cdist
 from scipy.special import logsumexp, ndtri, softmax
@@ -27,6 +27,9 @@ _MOST_FITS = 60
 _DEGREES, _REACH = 6, 4.0
 #: Fits whose log posterior is this far below the best are smoothed over, not interpolated.
 _DEPTH = 12.0
+#: If most of the first fits are this far below the best, the posterior is too sharp to be found by
+#: narrowing down. The search then climbs to its mode, and takes the curvature over this step.
+_SHARP, _STEP = 60.0, 0.1
 
 
 class Frame(NamedTuple):
@@ -144,11 +147,45 @@ class Surrogate:
         self._log_likelihood, self._size, self._tolerance = log_likelihood, size, tolerance
         self.frame = frame or Frame(np.zeros(size), np.eye(size))
         self._terms = (size + 1) * (size + 2) // 2  # Those of a quadratic.
-        self.points, self._heights, self.change = np.empty((0, size)), np.empty(0), 1.0
-        self._spline: Callable[[Floats], Floats] = lambda points: _log_prior(
-            self.frame.whiten(points)
+        self._start()
+        if np.median(self._heights) < self._heights.max() - _SHARP:
+            self.frame = self._at_mode()
+            self._start()
+
+    def _start(self) -> None:
+        self.points, self._heights, self.change = np.empty((0, self._size)), np.empty(0), 1.0
+        self._spline = lambda points: _log_prior(self.frame.whiten(points))
+        self._add(self._terms + 2 * self._size)
+
+    def _height(self, point: Floats) -> float:
+        return self._log_likelihood(point) + float(_log_prior(point[None])[0])
+
+    def _at_mode(self) -> Frame:
+        """The normal approximation."""
+
+        def depth(white: Floats) -> float:
+            return -self._height(self.frame.colour(white))
+
+        best = self.frame.whiten(self.points[self._heights.argmax()])
+        options = {
+            "initial_tr_radius": 0.5,
+            "final_tr_radius": _STEP / 2,
+            "maxfev": 10 * self._terms,
+        }
+        found = optimize.minimize(depth, best, method="COBYQA", options=options)
+        steps = _STEP * np.eye(self._size)
+        ahead, behind = (
+            np.array([depth(found.x + h) for h in own]) - found.fun for own in (steps, -steps)
         )
-        self._add(self._terms + 2 * size)
+        curvature = np.diag(ahead + behind)
+        for i, j in zip(*np.triu_indices(self._size, 1), strict=True):
+            both = depth(found.x + steps[i] + steps[j]) + depth(found.x - steps[i] - steps[j])
+            curvature[i, j] = curvature[j, i] = (
+                both - curvature[i, i] - curvature[j, j]
+            ) / 2 - found.fun
+        values, vectors = np.linalg.eigh(curvature / _STEP**2)
+        root = self.frame.root @ vectors / np.sqrt(np.abs(values).clip(1))
+        return Frame(self.frame.colour(found.x), np.linalg.cholesky(root @ root.T))
 
     @property
     def settled(self) -> bool:
@@ -198,7 +235,7 @@ class Surrogate:
             chosen.append(np.argmax(np.exp(heights / 8) * gaps))
             gaps = np.minimum(gaps, np.linalg.norm(white - white[chosen[-1]], axis=1))
         new = candidates[chosen]
-        values = np.array([self._log_likelihood(point) for point in new]) + _log_prior(new)
+        values = [self._height(point) for point in new]
         self.points, self._heights = np.vstack([self.points, new]), np.append(self._heights, values)
         self._spline = self._fitted_spline()
 

@@ -55,6 +55,14 @@ class Posterior(ProbitFit):
             self._main = solutions[int(np.abs(offsets).sum(1).argmin())]
         super().__init__(labels, data, (mixture or self._main).settings)
         self.method, self.diagnostics = self._main.method, self._main.diagnostics
+        chains = [own for own in solutions if "ess" in own.diagnostics]
+        if mixture and chains:
+            worth = [own.diagnostics.get("ess", own.settings.draws) for own in solutions]
+            self.method = chains[0].method
+            self.diagnostics = {
+                "r_hat": max(own.diagnostics["r_hat"] for own in chains),
+                "ess": float(1 / (self._weights**2 / worth).sum()),
+            }
         self.converged = all(solution.converged for solution in solutions)
         if mixture:
             self.converged &= mixture.converged

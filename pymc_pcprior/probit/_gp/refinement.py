@@ -93,10 +93,10 @@ class Refinement:
             chosen = place
         return chosen()
 
-    def settle(self, kernel: Any, cheap: float) -> tuple[Knots, Any, EPFit]:
+    def settle(self, kernel: Any) -> tuple[Knots, Any, EPFit]:
         """The knots for this kernel, and the model and its fit on them."""
         change, enough, model, ep = np.inf, False, None, None
-        cheap += 2 * policy.lattice_sweep_cost(self._size)
+        cheap = policy.GP_CHEAP_SECONDS + 2 * policy.lattice_sweep_cost(self._size)
         for cost, place in self._candidates(kernel):
             if ep and (cost > self._seconds or (cost > cheap and enough)):
                 break
@@ -115,7 +115,7 @@ class Refinement:
 def fit_on_knots(rows: Rows, kernel: Any, settings: Settings) -> tuple[Knots, list[KnotSolution]]:
     """The posterior under a given kernel."""
     refinement = Refinement(rows, settings, settings.max_seconds / policy.GP_FIXED_SWEEPS)
-    knots, model, ep = refinement.settle(kernel, policy.GP_CHEAP_SECONDS)
+    knots, model, ep = refinement.settle(kernel)
     return knots, [KnotSolution(model, ep, settings)]
 
 
@@ -138,7 +138,7 @@ def learn_on_knots(rows: Rows, family: Family, settings: Settings) -> tuple[Knot
         if knots and (kernel.ls > 0.7 * shortest).all():
             break
         shortest = np.minimum(shortest, kernel.ls)
-        knots = refinement.settle(kernel, policy.GP_LEARNED_CHEAP_SECONDS)[0]
+        knots = refinement.settle(kernel)[0]
         models = knots.layout.models(rows)
         surrogate = Surrogate(fits.log_evidence, fits.size, frame, _SURROGATE_TOLERANCE)
     cloud = surrogate.settle()
