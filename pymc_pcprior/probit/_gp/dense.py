@@ -27,7 +27,7 @@ class AnchorBasis:
         variances = evaluate(self.kernel, points, diag=True)
         if self._inverse is None:  # The process was 0 at every fitted row.
             return np.zeros((len(points), 1)), variances
-        cross = evaluate(self.kernel, points, self.knots).T.astype(dtype, copy=False)
+        cross: Any = evaluate(self.kernel, points, self.knots).T.astype(dtype, copy=False)
         multiply = blas.get_blas_funcs("trmm", [cross])
         loadings = multiply(1.0, self._inverse, cross, lower=True, overwrite_b=True).T
         return loadings, (variances - np.vecdot(loadings, loadings)).clip(0)

@@ -26,7 +26,7 @@ _ATTRIBUTES = {
 }
 
 
-def evaluate(function: Any, *points: Floats, **keywords: Any) -> Floats:
+def evaluate(function: Any, *points: Any, **keywords: Any) -> Floats:
     """A covariance or mean function at these points. No function is a mean of 0."""
     if function is None:
         return np.zeros(len(points[0]))

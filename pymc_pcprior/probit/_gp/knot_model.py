@@ -20,6 +20,11 @@ class Rows(NamedTuple):
     signs: Floats
     prior_mean: Floats
 
+    def sample(self, count: int) -> "Rows":
+        """At most this many, shuffled."""
+        chosen = np.random.default_rng(0).permutation(len(self.signs))[:count]
+        return Rows(*(column[chosen] for column in self))
+
 
 def chunks(count: int, size: int = 2048) -> Iterator[slice]:
     for start in range(0, count, size):

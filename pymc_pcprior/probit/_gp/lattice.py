@@ -49,7 +49,7 @@ class Lattice:
     @classmethod
     def covering(cls, low: Floats, high: Floats, spacing: Floats, kernel: Matern) -> Self:
         """With at most this spacing, and a knot beyond each end."""
-        cells = np.ceil((high - low) / spacing - 1e-6).clip(2, 1e7).astype(int)
+        cells = np.ceil((high - low) / spacing - 1e-6).clip(3, 1e7).astype(int)
         if cells.size == 1:
             cells = (-(-(cells + 3) // _LINE_BLOCK)).clip(2) * _LINE_BLOCK - 3
         spacing = np.where(high > low, (high - low) / cells, spacing)
@@ -201,10 +201,9 @@ class LatticeConditional(KnotConditional):
         means, variances = self._moments(model.stencils, model.table)
         self.mean, self._variances = model.mean + scales * means, scales**2 * variances
         self.state_mean = np.r_[self._vectors[0], 0] + self._level
-        log_determinant -= self._cholesky.log_determinant + np.log(precision) / 2
-        self.log_mass = (
-            (shifts + scores / scales) @ model.mean + scores @ means
-        ) / 2 + log_determinant
+        log_determinant -= self._cholesky.log_determinant + float(np.log(precision)) / 2
+        height = (2 * shifts - precisions * model.mean) @ model.mean + scores @ means
+        self.log_mass = float(height / 2 + log_determinant)
 
     def _moments(self, stencils: Stencils, table: Floats) -> tuple[Floats, Floats]:
         kernel = self._basis.kernel

@@ -143,8 +143,8 @@ class KnotPosterior(GPPosterior):
 
     def __init__(self, labels: Labels, data: Any, solutions: Any, knots: Knots) -> None:
         super().__init__(labels, data, solutions)
-        self._model: Any = self._main.model
-        self._knots, self.knots = knots, self._model.basis.knots
+        model: Any = self._main.model
+        self._knots, self._missed, self.knots = knots, model.missed, model.basis.knots
         self.converged &= knots.settled
 
     def _latent_moments(self, solution: Any, points: Floats) -> tuple[Floats, Floats]:
@@ -195,7 +195,7 @@ class KnotPosterior(GPPosterior):
 
     def _header(self) -> list[str]:
         layout, change, _ = self._knots
-        line = f"Approximation: {layout}, which miss a variance of {self._model.missed:.2g} in f"
+        line = f"Approximation: {layout}, which miss a variance of {self._missed:.2g} in f"
         if np.isfinite(change):
             line += f"; their last doubling moved the log evidence by {change:.2g}"
         return [*super()._header(), line]

@@ -1,8 +1,8 @@
 """Choose the knots of a Gaussian process with many rows, and double them until the evidence settles."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import cached_property, partial
-from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,7 +25,12 @@ _LOOSER = 50
 _WARM = 6
 #: The same goes for the hyperparameters: the share of their posterior that may still be moving.
 _SURROGATE_TOLERANCE = 0.05
-_FEWEST_INDUCING = 64
+_FEWEST_INDUCING, _LEVELS = 64, 80
+#: Variances that the knots may miss, where the noise has 1: too little to matter, and too much.
+_NOTHING, _TOO_MUCH = 1e-5, 0.5
+
+#: The forecast seconds of a sweep of EP on some knots, and how to place them.
+Candidate = tuple[float, Callable[[], Any]]
 
 
 class Knots(NamedTuple):
@@ -47,69 +52,68 @@ class Refinement:
 
     @cached_property
     def _distinct(self) -> Floats:
-        points = self._rows.points
-        some = points[np.random.default_rng(0).permutation(len(points))[: policy.GP_PLACING_ROWS]]
+        some = self._rows.sample(policy.GP_PLACING_ROWS).points
         return some[np.sort(np.unique(some, axis=0, return_index=True)[1])]
 
-    def _candidates(self, kernel: Any) -> Iterator[tuple[float, Callable[[], Any]]]:
-        """Ever more knots: the forecast seconds of a sweep, and how to place them."""
-        points, known = self._rows.points, isinstance(kernel, Matern)
-        if known and points.shape[1] <= 2 and kernel.name in REACH:
-            low, high = points.min(0), points.max(0)
-            spacing = np.minimum(kernel.ls, np.where(high > low, (high - low) / 4, np.inf))
-            step, size = 2 ** (1 / points.shape[1]), 0
-            while (
-                Lattice.covering(low, high, spacing, kernel).sweep_cost(self._size)
-                > self._seconds / 2
-            ):
-                spacing = spacing * step
-            for level in count():
-                lattice = Lattice.covering(low, high, spacing / step**level, kernel)
-                if lattice.size > policy.GP_LATTICE_KNOTS:
-                    return
-                if lattice.size > size:
-                    yield lattice.sweep_cost(self._size), lambda own=lattice: own  # type: ignore[misc]
-                size = lattice.size
-        units = kernel.ls if known else spreads(points)
-        for level in count():
-            size = min(_FEWEST_INDUCING * 2**level, len(self._distinct))
-            if level and size * self._size > policy.GP_INDUCING_ENTRIES:
+    def _lattices(self, kernel: Matern) -> Iterator[Candidate]:
+        low, high = self._rows.points.min(0), self._rows.points.max(0)
+
+        def lattice(level: int) -> Lattice:
+            return Lattice.covering(low, high, kernel.ls / 2 ** (level / low.size), kernel)
+
+        first, size = 0, 0  # Knots start a length scale apart, unless a doubling is then too dear.
+        while lattice(first + 1).sweep_cost(self._size) > self._seconds and first > -_LEVELS:
+            first -= 1
+        for own in map(lattice, range(first, _LEVELS)):
+            if size and own.size > policy.GP_LATTICE_KNOTS:
                 return
-            yield (
-                policy.inducing_sweep_cost(self._size, size),
-                partial(Inducing.among, self._distinct, units, size, at_rows=not known),
-            )
-            if size == len(self._distinct):
+            if own.size > 1.4 * size:
+                size = own.size
+                yield own.sweep_cost(self._size), partial(replace, own)
+
+    def _inducing_points(self, kernel: Any) -> Iterator[Candidate]:
+        # A kernel of unknown form may take only the values that occur, such as whole numbers.
+        known = isinstance(kernel, Matern)
+        units, size = kernel.ls if known else spreads(self._rows.points), _FEWEST_INDUCING
+        while True:
+            size = min(size, len(self._distinct))
+            place = partial(Inducing.among, self._distinct, units, size, at_rows=not known)
+            yield policy.inducing_sweep_cost(self._size, size), place
+            if size == len(self._distinct) or 2 * size * self._size > policy.GP_INDUCING_ENTRIES:
                 return
+            size *= 2
+
+    def _candidates(self, kernel: Any) -> Iterator[Candidate]:
+        inputs = self._rows.points.shape[1]
+        on_lattice = isinstance(kernel, Matern) and kernel.name in REACH and inputs <= 2
+        return self._lattices(kernel) if on_lattice else self._inducing_points(kernel)
 
     def cheap(self, kernel: Any) -> Any:
-        """The most knots that cost little beyond the rows' own share of a sweep."""
-        limit, chosen = policy.GP_SEARCH_SECONDS + 2 * policy.lattice_sweep_cost(self._size), None
-        for cost, place in self._candidates(kernel):
-            if chosen and (
-                cost > limit or (self._rows.points.shape[1] == 1 and cost > limit / 1.5)
-            ):
-                break
-            chosen = place
-        return chosen()
+        """The most knots that add little to the rows' own share of a sweep."""
+        limit = policy.GP_SEARCH_SECONDS + 1.5 * policy.lattice_sweep_cost(self._size)
+        first, *rest = self._candidates(kernel)
+        return [first, *(own for own in rest if own[0] < limit)][-1][1]()
 
     def settle(self, kernel: Any) -> tuple[Knots, Any, EPFit]:
         """The knots for this kernel, and the model and its fit on them."""
-        change, enough, model, ep = np.inf, False, None, None
         cheap = policy.GP_CHEAP_SECONDS + 2 * policy.lattice_sweep_cost(self._size)
-        for cost, place in self._candidates(kernel):
-            if ep and (cost > self._seconds or (cost > cheap and enough)):
+        tolerance, candidates = _LOOSER * self._settings.tolerance, self._candidates(kernel)
+        knots = Knots(next(candidates)[1](), np.inf, False)
+        model = knots.layout.models(self._rows)(kernel)
+        ep = expectation_propagation(model, tolerance)
+        for cost, place in candidates:
+            if model.missed < _NOTHING or cost > (cheap if knots.settled else self._seconds):
                 break
-            layout, before, model = place(), ep, None  # The old model's memory is free for the new.
+            before, layout, model = ep, place(), None  # The old model makes room for the new.
             model = layout.models(self._rows)(kernel)
-            tolerance = _LOOSER * self._settings.tolerance * (_WARM if before else 1)
-            ep = expectation_propagation(model, tolerance, start=before.sites if before else None)
-            change = ep.log_evidence - before.log_evidence if before else np.inf
-            share = abs(change / ep.log_evidence)
-            enough = bool(share < policy.GP_SETTLED_IF_COSTLY)
-            if model.missed < 1e-6 or (share < policy.GP_SETTLED and model.missed < 0.05):
-                return Knots(layout, change, True), model, ep
-        return Knots(layout, change, enough), model, ep
+            ep = expectation_propagation(model, _WARM * tolerance, start=before.sites)
+            change = ep.log_evidence - before.log_evidence
+            # Knots that see next to nothing would also leave the evidence as it was.
+            share = abs(change / ep.log_evidence) if model.missed < _TOO_MUCH else np.inf
+            knots = Knots(layout, change, bool(share < policy.GP_SETTLED_IF_COSTLY))
+            if share < policy.GP_SETTLED and model.missed < _TOO_MUCH / 10:
+                break
+        return knots._replace(settled=knots.settled or model.missed < _NOTHING), model, ep
 
 
 def fit_on_knots(rows: Rows, kernel: Any, settings: Settings) -> tuple[Knots, list[KnotSolution]]:
@@ -119,27 +123,32 @@ def fit_on_knots(rows: Rows, kernel: Any, settings: Settings) -> tuple[Knots, li
     return knots, [KnotSolution(model, ep, settings)]
 
 
+def _on(layout: Any, rows: Rows, family: Family, settings: Settings) -> RoughFits:
+    models, tolerance = layout.models(rows), _LOOSER * settings.tolerance
+    return RoughFits(lambda values: models(family.at(values)), family.unknowns, tolerance)
+
+
 def learn_on_knots(rows: Rows, family: Family, settings: Settings) -> tuple[Knots, Mixture]:
     """The posterior over a family of kernels, on knots that suit its shorter length scales."""
-    refinement = Refinement(rows, settings, settings.max_seconds / policy.GP_LEARNED_SWEEPS)
-    fits = RoughFits(
-        lambda values: models(family.at(values)), family.unknowns, _LOOSER * settings.tolerance
-    )
-    # The search begins on knots that are as fine as is cheap, lest it overlook short length scales.
-    models = refinement.cheap(family.at(fits.values(np.zeros(fits.size)))).models(rows)
-    surrogate, knots, shortest = Surrogate(fits.log_evidence, fits.size), None, np.inf
+    seconds = settings.max_seconds / policy.GP_LEARNED_SWEEPS
+    # The search begins on some of the rows, and on as many knots as are cheap, lest it overlook
+    # short length scales.
+    some = rows.sample(policy.GP_PLACING_ROWS)
+    medians = [prior.ppf(0.5) for unknown in family.unknowns for prior in unknown.checked().priors]
+    layout = Refinement(some, settings, seconds).cheap(family.at(np.array(medians)))
+    fits, refinement = _on(layout, some, family, settings), Refinement(rows, settings, seconds)
+    surrogate, knots = Surrogate(fits.log_evidence, fits.size), None
+    shortest = np.full(rows.points.shape[1], np.inf)
     while True:
         surrogate.locate()
         frame = surrogate.cloud(12).frame
-        short = frame.centre - np.linalg.norm(frame.root, axis=1) * (
-            np.arange(fits.size) < fits.size - 1
-        )
-        kernel = family.at(fits.values(short))
+        short = frame.centre - np.linalg.norm(frame.root, axis=1)
+        kernel = family.at(fits.values(np.r_[short[:-1], frame.centre[-1]]))
         if knots and (kernel.ls > 0.7 * shortest).all():
             break
         shortest = np.minimum(shortest, kernel.ls)
         knots = refinement.settle(kernel)[0]
-        models = knots.layout.models(rows)
+        fits = _on(knots.layout, rows, family, settings)
         surrogate = Surrogate(fits.log_evidence, fits.size, frame, _SURROGATE_TOLERANCE)
     cloud = surrogate.settle()
     nodes, cell = cloud.cells(2 * fits.size + 1)

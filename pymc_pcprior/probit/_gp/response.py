@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -119,8 +119,7 @@ class GPResponse(BinaryResponse):
 class KnotResponse(GPResponse):
     """The draws are of the function at the knots, less its prior mean."""
 
-    kind, chunk = "gp on knots", 2**20
-    plotted_rows: ClassVar[float] = 3000
+    kind, chunk, plotted_rows = "gp on knots", 2**20, 3000
 
     #: The fields of a :class:`Lattice`, or of :class:`Inducing` points.
     layout: Any = None
