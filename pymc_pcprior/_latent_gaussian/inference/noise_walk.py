@@ -28,6 +28,8 @@ from pymc_pcprior._typing import Floats
 _ROUND, _CALM_ROUNDS, _MOST_ROUNDS = 6, 3, 40
 #: EP's evidence is followed until the log posterior has fallen by this much.
 _EP_DEPTH = 10
+#: A site whose posterior sd is this many times the unit noise acts as a wall.
+_WALL = 5
 
 
 class Point(NamedTuple):
@@ -45,11 +47,16 @@ class _StateHMC(HMC):
 
     def __init__(self, walk: "NoiseWalk", conditionals: ChainConditionals) -> None:
         self._walk, self._conditionals, self.steps = walk, conditionals, walk.steps
+        # A wild predictor makes its site a wall. Any force is valid, and this one reflects a chain.
+        self._limits = None if walk.walls is None else 2 * walk.steps / walk.walls
 
     def at(self, w: Floats) -> Position:
         check_clock()
         work = self._conditionals.sites(w)
-        return Position(w, self._walk.log_ratio(work), self._conditionals.rmatvec(work))
+        log_ratio = self._walk.log_ratio(work)
+        if self._limits is not None:
+            work.clip(-self._limits, self._limits, out=work)
+        return Position(w, log_ratio, self._conditionals.rmatvec(work))
 
 
 @dataclass(frozen=True)
@@ -65,6 +72,8 @@ class NoiseWalk(Kernel):
     proposal: Cells
     steps: int = 0
     correction: Floats | None = None
+    #: The sites' posterior sds, as a column, if some are too large for leapfrog steps.
+    walls: Floats | None = None
 
     @property
     def name(self) -> str:  # type: ignore[override]
@@ -165,7 +174,9 @@ def _refitted(walk: NoiseWalk, bulk: Bulk) -> NoiseWalk:
     """With the sites, and any correction, that suit the bulk."""
     if walk.correction is None:
         # Chains stick where the sites are too sharp. Those of larger sds double the ESS.
-        return replace(walk, sites=walk.ep_at(bulk.centre + bulk.above).sites)
+        ep = walk.ep_at(bulk.centre + bulk.above)
+        sds = np.sqrt(ep.conditional.variances()).clip(1e-9)[:, None]
+        return replace(walk, sites=ep.sites, walls=sds if sds.max() > _WALL else None)
     walk = replace(walk, sites=walk.ep_at(bulk.centre).sites)
     curves = np.array([_ep_curve(walk, bulk, j) for j in range(len(bulk.centre))])
     return replace(walk, correction=curves)
@@ -197,7 +208,9 @@ def _settled(
         seen = seen[-(calm + 1) * _ROUND + 1 :]
         bulk = Bulk.of(np.hstack(seen))
         walk, moved = walk.aimed_at(bulk), np.abs(bulk.standardised(anchor)).max()
-        if np.mean(chances) < 0.75 or np.max(chances, axis=0).min() < 0.05:
+        # More steps barely help against walls, so the aim falls as they grow.
+        aim = min(0.75, 0.95 - 0.1 * np.log2(max(walk.steps, 1)))
+        if np.mean(chances) < aim or np.max(chances, axis=0).min() < 0.01:
             factor = 2 if np.mean(chances) < 0.1 else 1.25
             walk, calm = replace(walk, steps=int(np.ceil(factor * walk.steps))), 0
         else:
