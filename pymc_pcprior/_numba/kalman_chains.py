@@ -7,6 +7,7 @@ for the identity, which leaves work in the square of the number of states.
 import numpy as np
 
 from pymc_pcprior._numba.elementary import kernel, log
+from pymc_pcprior._numba.normal import log_cdf_and_hazard
 from pymc_pcprior._typing import Floats
 
 
@@ -132,6 +133,25 @@ def smooth_chains(
                 for c in range(chains):
                     scores[t, i, c] = sds[i, c] * state[i, c]
     return sites
+
+
+@kernel
+def stretched_remainder(
+    sites: Floats, stretches: Floats, precisions: Floats, shifts: Floats, observed: Floats
+) -> Floats:
+    """Each chain's log-ratio of ``Phi(stretch * site)`` to the Gaussian sites.
+
+    Its gradient overwrites ``sites``.
+    """
+    totals = np.zeros(sites.shape[1])
+    for t in range(len(sites)):
+        row, precision, shift, count = sites[t], precisions[t], shifts[t], observed[t]
+        for c in range(row.size):
+            f = row[c]
+            log_mass, hazard = log_cdf_and_hazard(stretches[c] * f)
+            totals[c] += count * log_mass + f * (precision * f / 2 - shift)
+            row[c] = count * stretches[c] * hazard + precision * f - shift
+    return totals
 
 
 @kernel

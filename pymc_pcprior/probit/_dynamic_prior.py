@@ -13,6 +13,8 @@ from pymc_pcprior.probit._default_prior import DEFAULT_SD, DefaultPrior
 
 #: The prior chance that half a series of one state's steps has an sd above `DEFAULT_SD`.
 _TAIL_PROB = 0.05
+#: The recursions square this condition number. The cube of a year has 1e6.
+_MOST_CONDITION = 1e7
 
 
 def _typical_sizes(design: Floats) -> Floats:
@@ -35,7 +37,13 @@ def default_root(design: Floats, observed: Any, intercept: int | None, G: Floats
     if not (sizes := _typical_sizes(design[observed])).all():
         reach = _effects(sizes, G, len(design)).max(0)
         prior = replace(prior, spreads=np.where((sizes == 0) & (reach > 0), reach, prior.spreads))
-    return prior.root() @ np.eye(len(G))
+    root = prior.root() @ np.eye(len(G))
+    if np.linalg.cond(root / np.abs(root).max(1, keepdims=True)) > _MOST_CONDITION:
+        raise ValueError(
+            "A predictor varies too little beside its own size, or beside the others, for a filter "
+            "to keep its digits. Centre it, before taking any powers."
+        )
+    return root
 
 
 def centring(seen: Floats, intercept: int | None, G: Floats) -> Floats:

@@ -20,7 +20,7 @@ from pymc_pcprior._latent_gaussian.clock import time_limit
 from pymc_pcprior._latent_gaussian.inference import filtering, noise_models
 from pymc_pcprior._latent_gaussian.inference.evidence import Evidence
 from pymc_pcprior._latent_gaussian.inference.noise_cells import Cells
-from pymc_pcprior._latent_gaussian.inference.noise_walk import run_chains, warmed_up
+from pymc_pcprior._latent_gaussian.inference.noise_warm_up import run_chains, warmed_up
 from pymc_pcprior._latent_gaussian.inference.tally import TalliedChains
 from pymc_pcprior._latent_gaussian.models.unknown_noise import UnknownNoise
 from pymc_pcprior._latent_gaussian.solution import Settings, sampled_evidence

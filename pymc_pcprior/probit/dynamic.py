@@ -26,6 +26,8 @@ from pymc_pcprior.probit.result import Labels, chosen_priors
 
 #: Recursions that grow by more than this many e-folds would amplify their rounding errors too far.
 _MOST_GROWTH = 15
+#: The squares of a column and of its state's sd must both stay well inside double precision.
+_LARGEST = 1e140
 
 
 def fit_dynamic(
@@ -109,11 +111,11 @@ def fit_dynamic(
     data = replace(data.coded(outcomes, "time"), design=design)
     rows, observed = np.where(outcomes == 0, -1.0, 1.0)[:, None] * design, outcomes >= 0
     G, m0 = square("G", by_label("G", G, names), p), shaped("m0", by_label("m0", m0, names), (p,))
+    if P0 is None or W is None:
+        _check_units(design, names)
     if P0 is None:
-        root, intercept = (
-            default_root(design, observed, data.columns.intercept, G),
-            data.columns.intercept,
-        )
+        intercept = data.columns.intercept
+        root = default_root(design, observed, intercept, G)
         P0 = root @ root.T
     else:
         P0 = covariance("P0", by_label("P0", P0, names), p, singular=True)
@@ -135,6 +137,12 @@ def fit_dynamic(
     prior = chosen_priors({"sigma": default_sd_prior(series)}, priors)["sigma"]
     _check_prior(prior, p)
     return LearnedDynamicPosterior(labels(loadings), data, series, prior, settings)
+
+
+def _check_units(design: Floats, names: list[str]) -> None:
+    for name, size in zip(names, np.abs(design).max(0), strict=True):
+        if size and not 1 / _LARGEST < size < _LARGEST:
+            raise ValueError(f"Rescale {name!r}: its size of {size:.0e} would overflow a variance.")
 
 
 def _check_learnable(method: str, G: Floats, length: int) -> None:

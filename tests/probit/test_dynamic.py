@@ -57,9 +57,10 @@ def test_each_chains_conditional_is_the_dense_one(seed, p, length, identity):
 
     width = p + length * (p + 1)
     w, each = np.eye(width, width + 1), np.ones(width + 1, bool)
-    model = UnknownNoise(rows, G, m0, root, np.ones(length, bool), np.eye(p))
-    own = ChainConditionals(model, sites, np.outer(sds, each), np.outer(zero, each))
-    states = own.states(w).reshape(-1, width + 1)
+    # Three times the states, seen through a stretch of 3, are the same model.
+    model = UnknownNoise(rows, G, 3 * m0, 3 * root, np.ones(length, bool), np.eye(p))
+    own = ChainConditionals(model, sites, np.outer(3 * sds, each), np.outer(zero, each), 3.0 * each)
+    states = own.states(w).reshape(-1, width + 1) / 3
     B, weights = states[:, :-1] - states[:, -1:], rng.normal(size=(length, width + 1))
     assert_close(own.log_mass, log_mass, 1e-7)
     assert_close(states[:, -1], mean + gain @ (targets - X @ mean), 1e-7)
@@ -143,6 +144,15 @@ def test_ep_is_not_misled_by_rare_outcomes():
         for m in ("auto", "ep")
     )
     assert_close(approximate["mean"] / exact["mean"], 1, 0.2)
+
+
+def test_a_wild_predictor_only_fixes_its_coefficients_sign():
+    F, y = series(np.full((60, 2), [0.3, -0.1]))
+    options = {"P0": 1, "priors": {"sigma": PRIOR}, "random_seed": SEED}
+    free = probit.fit_dynamic(np.r_[F, [[1, 0]]], [*y, np.nan], **options).draw(8000)[:, -1]
+    fit = probit.fit_dynamic(np.r_[F, [[1, 1e6]]], [*y, 1], **options)
+    expected = free[free[:, 1] > 0]
+    assert_close((fit.mean[-1] - expected.mean(0)) / expected.std(0), 0, 0.2)
 
 
 @settings(max_examples=4)
@@ -251,6 +261,13 @@ def test_a_long_series_stores_few_draws(W, monkeypatch):
 def test_refusals(options, error, message):
     with pytest.raises(error, match=message):
         probit.fit_dynamic("ill ~ x", DATA, **options)
+
+
+def test_columns_beyond_double_precision_are_refused():
+    with pytest.raises(ValueError, match="Centre it"):
+        probit.fit_dynamic("ill ~ x", DATA.assign(x=1e9 + DATA["x"]), W=0)
+    with pytest.raises(ValueError, match="Rescale 'x'"):
+        probit.fit_dynamic("ill ~ x", DATA.assign(x=1e200 * DATA["x"]))
 
 
 @pytest.mark.slow

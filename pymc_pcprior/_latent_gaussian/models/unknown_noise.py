@@ -57,16 +57,19 @@ class ChainConditionals:
 
     As in Durbin and Koopman (2002), ``w`` holds a draw from the prior and noise for the sites, and
     smoothing makes it a draw from the posterior. That needs no square roots, and any sd may be 0.
-    The states marked ``zero`` start at 0.
+    The states marked ``zero`` start at 0. The Gaussian sites see the states over ``stretches``.
     """
 
-    def __init__(self, series: UnknownNoise, sites: Sites, sds: Floats, zero: Any) -> None:
+    def __init__(
+        self, series: UnknownNoise, sites: Sites, sds: Floats, zero: Any, stretches: Floats
+    ) -> None:
         self._model = series.rows, series.transition, sites.precisions
-        self._sds, self._shifts = sds, sites.shifts[:, None]
+        self._sds, self._shifts, self.stretches = sds / stretches, sites.shifts[:, None], stretches
         self._weights = np.sqrt(sites.precisions)[:, None]
-        self._m0, self._root, P0 = kalman_chains.first_states(series.m0, series.root, zero)
+        m0, root, P0 = kalman_chains.first_states(series.m0, series.root, zero)
+        self._m0, self._root = m0 / stretches, root / stretches
         *self._gains, self.log_mass = kalman_chains.filter_chains(
-            *self._model, sites.shifts, self._m0.copy(), P0, sds
+            *self._model, sites.shifts, self._m0.copy(), P0 / stretches**2, self._sds
         )
         self._G, (length, p) = series.G, series.rows.shape
         self.width = p + length * (p + 1)
@@ -107,5 +110,7 @@ class ChainConditionals:
         self._smooth(self._shifts + self._weights * errors, score, steps, states)
         states += steps
         start = self._start(first + self._score_of_first(score))
-        kalman_chains.accumulate_steps(self._model[1], start, self._sds, states)
+        kalman_chains.accumulate_steps(
+            self._model[1], self.stretches * start, self.stretches * self._sds, states
+        )
         return states
