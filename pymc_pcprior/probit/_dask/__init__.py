@@ -1,0 +1,1 @@
+"""Probit regression on rows that stay in partitions. Only a fit to such rows imports Dask."""

@@ -1,0 +1,203 @@
+"""The fit of a regression to partitions, and its result."""
+
+from collections.abc import Mapping
+from copy import copy
+from dataclasses import replace
+from typing import Any, NoReturn, Self
+
+import dask
+import numpy as np
+import pandas as pd
+
+from pymc_pcprior._fit.data import Data
+from pymc_pcprior._fit.labels import plain_label
+from pymc_pcprior._fit.plots import draw_coefficients
+from pymc_pcprior._inputs.limits import check_memory
+from pymc_pcprior._latent_gaussian import policy
+from pymc_pcprior._latent_gaussian.clock import time_limit
+from pymc_pcprior._latent_gaussian.methods import warn_unless_converged
+from pymc_pcprior._latent_gaussian.models.coefficients import (
+    CoefficientModel,
+    ConstrainedGaussian,
+    Constraints,
+)
+from pymc_pcprior._latent_gaussian.models.linear import LinearModel
+from pymc_pcprior._latent_gaussian.solution import Settings, Solution
+from pymc_pcprior.probit._dask.columns import Summary, default_prior
+from pymc_pcprior.probit._dask.partitions import Partitions, in_memory, whole_rows
+from pymc_pcprior.probit._dask.reader import NO_GROUPS, Reader
+from pymc_pcprior.probit._dask.sweeps import PartitionedEP
+from pymc_pcprior.probit._priors import PriorArguments, coefficient_prior
+from pymc_pcprior.probit._responses import BinaryResponse
+from pymc_pcprior.probit.posterior import Posterior
+from pymc_pcprior.probit.regression import RegressionPosterior, _constraints
+from pymc_pcprior.probit.result import Labels
+
+
+class PartitionedPosterior(RegressionPosterior):
+    """The result of :func:`fit` on Dask's arrays or frames, whose rows it does not hold."""
+
+    def __init__(
+        self, labels: Labels, reader: Reader, summary: Summary, solution: Solution
+    ) -> None:
+        data = reader.witnesses
+        # Predictions ask only whether the offset varied, and otherwise what it was.
+        has_offset = summary.landmarks[-1].any() or "offset" in data.extras
+        offset = {"offset": summary.landmarks[-1]} if has_offset else {}
+        rowless = replace(data, y=np.empty(0, int), design=data.design[:0], extras=offset)
+        Posterior.__init__(self, labels, replace(rowless, coords={"row": range(0)}), [solution])
+        self._reader, self._summary, self._prior, self.scale = reader, summary, None, None
+
+    def with_rows(self, X: Any, y: Any = None, **extras: Any) -> Self:
+        """The same posterior, with some rows in memory for the methods that need them.
+
+        Marginal effects, LOO, the plots of effects and checks, and a saved file then use these rows.
+
+        Parameters
+        ----------
+        X, y : array_like or DataFrame
+            The predictors and outcomes, such as a random sample; after a formula, one frame.
+        **extras
+            Their ``trials``, ``weights`` or ``offset``, unless those were numbers or columns' names.
+
+        Returns
+        -------
+        PartitionedPosterior
+
+        Examples
+        --------
+        .. code-block:: python
+
+            post.with_rows(frame.sample(frac=0.001).compute()).marginal_effects()
+        """
+        reader, result = self._reader, copy(self)
+        given = {"data" if reader.formula else "X": X, "y": y} | extras
+        given = {name: table for name, table in given.items() if table is not None}
+        if given.keys() != set(reader.names):
+            raise TypeError(f"with_rows needs what the fit had: {', '.join(reader.names)}.")
+        if any(map(dask.is_dask_collection, given.values())):
+            raise TypeError("with_rows takes rows in memory. Take a sample, and call compute().")
+        given = {name: in_memory(table, name) for name, table in given.items()}
+        X, y = given.pop("X", None), given.pop("data" if reader.formula else "y")
+        if (data := reader(reader.tables(X, y, given))) is None:
+            raise ValueError("There are no rows to use.")
+        result._data = data
+        return result
+
+    def predict_proba(self, X: Any, offset: Any = None) -> Any:
+        """As :meth:`RegressionPosterior.predict_proba`, and lazy for a Dask array or frame.
+
+        The ``offset`` of lazy rows is a number or a column's name.
+        """
+        if not dask.is_dask_collection(X):
+            return super().predict_proba(X, offset)
+        if not (offset is None or np.isscalar(offset)):
+            raise TypeError("The offset of lazy rows must be a number or a column's name.")
+
+        def predict(rows: Any) -> Any:
+            values = self.predict_proba(rows, offset) if rows.shape[0] else np.empty(0)
+            return pd.Series(values, rows.index) if hasattr(rows, "index") else values
+
+        if hasattr(X, "divisions"):
+            return X.map_partitions(predict, meta=(None, float))
+        return whole_rows(X).map_blocks(predict, drop_axis=list(range(1, X.ndim)), meta=np.empty(0))
+
+    def plot_coefficients(self, ax: Any = None, *, prob: float = 0.95, max_rows: int = 30) -> Any:
+        """As :meth:`Fit.plot_coefficients`, on the scales of all the rows."""
+        values = list(self._summary.stand_ins())
+        return draw_coefficients(ax, self.summary(prob), self._data, prob, max_rows, values)
+
+    @property
+    def mode(self) -> NoReturn:  # type: ignore[override]
+        raise ValueError(
+            "A fit to Dask's partitions has no mode. With many rows, the mean is close."
+        )
+
+    def _conjugate_form(self) -> NoReturn:
+        raise ValueError(
+            "The exact posterior, a SUN, holds every row, and this fit's were in Dask. To add rows, "
+            "refit to all of them."
+        )
+
+
+def _solve(
+    prior: ConstrainedGaussian, summary: Summary, partitions: Partitions, settings: Settings
+) -> Solution:
+    # Rows with the design's mean Gram matrix give the state the basis that it would have in memory.
+    stand_ins = summary.triangle[:, 1:] * np.sqrt(len(summary.triangle) / summary.rows)
+    model = CoefficientModel(prior.given(Constraints(stand_ins)))
+    mean, loadings, _ = model.at(np.eye(prior.mean.size))
+    few = summary.observations <= policy.EXACT_HMC_SITES
+
+    def model_of(data: Data) -> LinearModel:
+        (rows, offset, signs, _, counts), _ = _constraints(data)
+        matrix = rows @ loadings
+        matrix *= signs[:, None]
+        own = LinearModel(
+            offset + signs * (rows @ mean), matrix, counts=np.full(signs.size, counts)
+        )
+        return own.repeated() if few and own.grouped else own
+
+    return PartitionedEP(model, settings, partitions, model_of)
+
+
+def _refuse_what_needs_rows(arguments: PriorArguments, settings: Settings, grouped: bool) -> None:
+    if settings.method != "ep":
+        raise ValueError(
+            "Only method='ep' works on Dask's partitions. Pass that, or load the rows with compute()."
+        )
+    if grouped:
+        raise ValueError(NO_GROUPS)
+    if (
+        arguments.prior is not None
+        or isinstance(arguments.sd, str)
+        or hasattr(arguments.sd, "logpdf")
+    ):
+        raise ValueError(
+            "Dask's partitions take the default prior, or a Gaussian one by prior_mean with numbers "
+            "as prior_sd or prior_cov. For any other, load the rows with compute()."
+        )
+
+
+def fit_partitions(
+    X: Any,
+    y: Any,
+    intercept: bool | None,
+    missing: str,
+    extras: Mapping[str, Any],
+    arguments: PriorArguments,
+    settings: Settings,
+    grouped: bool,
+) -> PartitionedPosterior:
+    """See :func:`fit`."""
+    _refuse_what_needs_rows(arguments, settings, grouped)
+    with time_limit(settings.max_seconds):
+        reader = Reader(X, y, missing, extras)
+        partitions = reader.learn(reader.tables(X, y, extras), intercept)
+        columns, count = reader.witnesses.columns, len(partitions.parts)
+        coords: dict[str, Any] = {"coefficient": columns.names}
+        advice = "Use fewer columns, or fewer and larger partitions."
+        check_memory(3 * count * len(columns.names) ** 2, "partitions' sums", advice)
+        if not (summaries := partitions.each(Summary.of)):
+            raise ValueError("Every row has a weight of 0 or no trials.")
+        summary = Summary.pooled(summaries)
+        default = (
+            default_prior(partitions, summary, columns.intercept) if arguments.is_default else None
+        )
+        prior: Any = coefficient_prior(coords, arguments, default)
+        solution = _solve(prior, summary, partitions, settings)
+    warn_unless_converged(solution.converged, solution.diagnostics, settings)
+    binary = extras["trials"] is None
+    success = reader.classes[1] if binary else "success"
+    event = f"{reader.witnesses.outcome} = {success!r}" if binary else success
+    total = (
+        ""
+        if summary.observations == summary.rows
+        else f" of {summary.observations:,.0f} observations"
+    )
+    title = (
+        f"Probit regression for P({event}): {summary.rows} rows{total} in {count} partitions, "
+        f"{len(columns.names)} coefficients"
+    )
+    labels = Labels(title, coords, reader.classes, BinaryResponse(plain_label(success)))
+    return PartitionedPosterior(labels, reader, summary, solution)
