@@ -51,7 +51,7 @@ def _leader_groups(design: Any, correlation: float, most: int) -> tuple[Any, lis
     columns = Standardised(design, None, 1.0, centred=True)
     group, n = np.full(design.shape[1], -1), design.shape[0]
     leaders: list[int] = []
-    for j, leader in enumerate(columns.used):
+    for j, leader in enumerate(columns.used.tolist()):
         if group[leader] < 0 and len(leaders) < most:
             correlations = columns.times(slice(None), columns.dense([j]).T)[:, 0] / n
             close = columns.used[np.abs(correlations) > correlation - 1e-9]
