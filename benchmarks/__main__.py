@@ -13,6 +13,8 @@ SUITES = [
     "extensions",
     "dynamic",
     "groups",
+    "selection",
+    "large_data",
     "analysis",
     "default_prior",
     "features",

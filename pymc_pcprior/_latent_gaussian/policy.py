@@ -138,8 +138,13 @@ GHK_POINTS, GHK_VARIANCE = (2, 4, 8), 0.03
 
 #: The standard error that every inclusion probability must be under.
 INCLUSION_ERROR = 0.01
-#: The chains go on towards this error while they have taken less than this, which nobody waits for.
-CHEAP_INCLUSION_ERROR, CHEAP_SELECTION_SECONDS = 0.002, 0.7
+#: The chains go on towards this error, which makes the second decimal sure, while that is cheap.
+CHEAP_INCLUSION_ERROR = 0.0025
+
+
+def cheap_selection_seconds(columns: int) -> float:
+    """A run doubles until it has taken this long. With few columns, every probability is read."""
+    return 3.0 if columns <= 25 else 0.7
 
 
 def selection_cost(rows: int, size: float) -> float:

@@ -207,7 +207,7 @@ def sample_models(sampler: Sampler, settings: Settings) -> Run:
     """Warm up, then lengthen the chains until they pass their checks or cannot be expected to."""
     shortest = _BATCHES * -(-max(settings.draws, Settings.draws) // (CHAINS * _BATCHES))
     traces, thin, tuned_on = _first_draws(sampler, shortest, settings.max_seconds), 1, sampler.spent
-    checks = _checks(traces)
+    checks, cheap = _checks(traces), policy.cheap_selection_seconds(traces[0].coefficients.shape[1])
     # Out of time, the draws so far are returned, marked as they deserve.
     with (
         suppress(OutOfTimeError),
@@ -217,9 +217,7 @@ def sample_models(sampler: Sampler, settings: Settings) -> Run:
             length, error = len(traces[0]), checks["inclusion_error"]
             seconds = length * thin * sampler.cost
             needed = seconds * (error / policy.INCLUSION_ERROR) ** 2
-            if _passed(checks) and (
-                error < policy.CHEAP_INCLUSION_ERROR or seconds > policy.CHEAP_SELECTION_SECONDS
-            ):
+            if _passed(checks) and (error < policy.CHEAP_INCLUSION_ERROR or seconds > cheap):
                 break
             hopeless = needed > 10 * settings.max_seconds and seconds > settings.max_seconds / 20
             affordable = (settings.max_seconds - sampler.spent) / seconds
@@ -230,7 +228,8 @@ def sample_models(sampler: Sampler, settings: Settings) -> Run:
                 sampler.tune(traces, 64)
                 traces, tuned_on = sampler.run(length, thin), seconds
             else:
-                growth = 1.0 if _passed(checks) else np.clip(1.3 * needed / seconds - 1, 0.5, 1)
+                aim = policy.CHEAP_INCLUSION_ERROR if _passed(checks) else policy.INCLUSION_ERROR
+                growth = np.clip(1.3 * (error / aim) ** 2 - 1, 0.5, 1)
                 more = sampler.run(int(min(growth, affordable) * length), thin)
                 traces = [_joined(list(pair)) for pair in zip(traces, more, strict=True)]
                 if len(traces[0]) > max(_LONGEST, 2 * shortest):
