@@ -62,7 +62,7 @@ class MultivariateDensity:
         self._design = np.ascontiguousarray(design.T)
         self._signs = np.ascontiguousarray(np.where(y < 0, 0.0, 2.0 * y - 1).T)
         self._mean, self._root = ties @ prior.mean, ties @ prior.root
-        self._points, self._tilts = policy.GHK_POINTS[0], np.zeros(self._signs.shape)
+        self.points, self._tilts = policy.GHK_POINTS[0], np.zeros(self._signs.shape)
 
         mode, root, residuals = self._fit_independent()
         # At independence, a product of residuals is the score of a correlation.
@@ -80,7 +80,7 @@ class MultivariateDensity:
     @property
     def cost(self) -> float:
         size, rows = self._signs.shape
-        return policy.ghk_cost(rows, size, len(self._design), self._points)
+        return policy.ghk_cost(rows, size, len(self._design), self.points)
 
     def simulation(self, chains: int, points: int, rng: np.random.Generator) -> Simulation:
         size, rows = self._signs.shape
@@ -117,7 +117,7 @@ class MultivariateDensity:
 
     def refreshed(self, points: Floats, old: Any, rng: np.random.Generator) -> Simulation:
         """Each row accepts new uniform numbers by the ratio of their estimate to the old one."""
-        new = self.simulation(len(points), self._points, rng)
+        new = self.simulation(len(points), self.points, rng)
         if old is not None:
             before, after = self._log_estimates(points, new._replace(uniforms=old.uniforms), new)
             stays = before - after > rng.standard_exponential(before.shape)
@@ -131,7 +131,7 @@ class MultivariateDensity:
         self._tilts = _TILT_SHARE * _minimax_tilts(predictors, self._signs, factor)
         for count in policy.GHK_POINTS:
             pair = [self.simulation(len(points), count, rng) for _ in range(2)]
-            self._points, change = count, np.subtract(*self._log_estimates(points, *pair))
+            self.points, change = count, np.subtract(*self._log_estimates(points, *pair))
             if np.mean(change**2) / 2 < policy.GHK_VARIANCE:
                 break
 

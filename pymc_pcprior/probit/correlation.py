@@ -3,7 +3,7 @@
 from dataclasses import replace
 from functools import cached_property
 from itertools import combinations
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from scipy import sparse
@@ -38,12 +38,21 @@ from pymc_pcprior.probit._whitened_prior import WhitenedPrior
 from pymc_pcprior.probit.result import BaseModel, Labels, chosen_priors
 
 MAX_OUTCOMES = 30
-#: The evidence takes this many points for each row, and doubles its draws between these numbers.
-_POINTS, _FEWEST_DRAWS, _MOST_DRAWS = 8, 128, 8192
+#: The evidence doubles its draws between these numbers.
+_FEWEST_DRAWS, _MOST_DRAWS = 128, 8192
 #: It aims for this error of the log Bayes factor, and for this share of a large one.
 _ERROR, _RELATIVE_ERROR = 0.015, 0.005
 #: With a larger error the weights are too uneven, and their mean is likely to be too low.
 _LARGEST_ERROR = 0.2
+
+
+class _Symmetric(NamedTuple):
+    """A prior's draws, which are many enough for the close quantiles that show its peak at 0."""
+
+    draws: Floats
+
+    def ppf(self, levels: Floats) -> Floats:
+        return np.quantile(np.r_[self.draws, -self.draws], levels)
 
 
 class CorrelationPosterior(Patterns, SampledRegression):
@@ -115,7 +124,10 @@ class CorrelationPosterior(Patterns, SampledRegression):
         prior, corr = self.priors["corr"], self._draws["corr"]
         if isinstance(prior, FrozenCorrCholesky):
             factors = prior.rvs(min(20_000, 4_000_000 // prior.n**2), 0)
-            marginals = {(i, j): np.vecdot(factors[:, i], factors[:, j]) for i, j in self._pairs()}
+            marginals = {
+                (i, j): _Symmetric(np.vecdot(factors[:, i], factors[:, j]))
+                for i, j in self._pairs()
+            }
         else:
             marginals = {(0, 1): prior}
         return [
@@ -143,6 +155,7 @@ class CorrelationPosterior(Patterns, SampledRegression):
     def _independent_evidence(self) -> float:
         """The log evidence of independent outcomes. Like this model's, it omits a skewed prior's constant."""
         law, rows = self._law, self._rows
+        check_memory(3 * rows.design.size * len(self.classes) ** 2, "evidence")
         constraints = list(
             sign_constraints(rows.design, rows.y, np.eye(len(self.classes)), self._ties)
         )
@@ -168,7 +181,7 @@ class CorrelationPosterior(Patterns, SampledRegression):
             for _ in range(max(len(logs), _FEWEST_DRAWS) // CHAINS):
                 check_clock()
                 points, log_proposal = student_draws(centre, root, CHAINS, rng)
-                simulation = self._density.simulation(CHAINS, _POINTS, rng)
+                simulation = self._density.simulation(CHAINS, 2 * self._density.points, rng)
                 with np.errstate(all="ignore"):  # Far in the tail a matrix is singular.
                     values = self._target.log_density(points, simulation)[0]
                 logs.extend(np.where(np.isnan(values), -np.inf, values) - log_proposal)

@@ -18,7 +18,7 @@ from pymc_pcprior._inputs.design import Columns, dense, is_intercept
 from pymc_pcprior._inputs.limits import check_memory
 from pymc_pcprior._latent_gaussian.inference.chains import CHAINS
 from pymc_pcprior._latent_gaussian.solution import Settings
-from pymc_pcprior._numba.intervals import interval_terms
+from pymc_pcprior._numba.intervals import FAR, interval_terms
 from pymc_pcprior._numba.link import normal_cdf
 from pymc_pcprior._typing import Floats
 from pymc_pcprior.probit._default_prior import DEFAULT_SD, DefaultPrior
@@ -31,7 +31,8 @@ from pymc_pcprior.probit.result import Labels, chosen_priors
 from pymc_pcprior.summaries._panel import Scale
 
 MAX_CLASSES = 200
-_NO_BASE = Scale((-np.inf, np.inf), np.nan)
+#: Cutpoints are plotted on a linear axis, and have no base model.
+_NO_BASE = Scale((-FAR, FAR), np.nan)
 
 
 @dataclass(frozen=True)

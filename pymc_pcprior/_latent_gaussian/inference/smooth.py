@@ -18,10 +18,13 @@ from pymc_pcprior._typing import Floats
 
 #: This many batches of independent proposals show whether they will do.
 _PILOT_BATCHES = 16
-_ACCEPTANCE, _MAX_STEPS = 0.8, 400
-#: So many rejections in a row are no accident: a chain has found a steep place that warm-up missed.
+_ACCEPTANCE, _MAX_STEPS = 0.8, 100
+#: A density this many times wider than its curvature says has walls, as one wild row makes. No step
+#: resolves them, so trajectories then have this many steps and aim for this acceptance rate.
+_WALLED_WIDTH, _WALLED_STEPS, _WALLED_ACCEPTANCE = 3.5, 3, 0.65
+#: A run of rejections that is this unlikely means that a chain has found a steep place that warm-up missed.
 #: The step then shrinks for good, by this factor and to no less than this share.
-_STUCK, _SHRINK, _SMALLEST_SHARE = 8, 0.7, 0.15
+_STUCK, _SHRINK, _SMALLEST_SHARE = 3e-6, 0.7, 0.15
 #: Warm-up takes windows of this many transitions, from the first number of them to the second.
 _WINDOW, _FEWEST_WINDOWS, _MOST_WINDOWS = 8, 4, 24
 
@@ -96,10 +99,11 @@ class AdaptiveHMC:
         """``root`` is a square root of a first guess at the covariance."""
         self._target, self.root = target, root
         self._step, self._duration = len(root) ** -0.25, np.pi / 2
+        self._acceptance, self._most_steps = _ACCEPTANCE, _MAX_STEPS
 
     @property
     def _steps(self) -> float:
-        return min(self._duration / self._step, _MAX_STEPS)
+        return min(self._duration / self._step, self._most_steps)
 
     @property
     def cost(self) -> float:
@@ -118,7 +122,7 @@ class AdaptiveHMC:
         momenta = rng.standard_normal(points.shape)
         before, force = np.vecdot(momenta, momenta) / 2 - values, gradients @ self.root
         with np.errstate(all="ignore"):  # An unstable trajectory is simply rejected.
-            for _ in range(max(round(steps / caution * rng.uniform(0.6, 1.4)), 1)):
+            for _ in range(max(round(steps / caution**0.5 * rng.uniform(0.6, 1.4)), 1)):
                 check_clock()
                 momenta += sizes / 2 * force
                 points = points + (sizes * momenta) @ self.root.T
@@ -131,7 +135,7 @@ class AdaptiveHMC:
         for new, old in zip((points, values, gradients), start[:3], strict=True):
             new[rejected] = old[rejected]
         rejections = (start.rejections + 1) * rejected
-        if rejections.max() >= _STUCK:
+        if (1 - self._acceptance) ** rejections.max() < _STUCK:
             rejections, caution = 0, max(_SHRINK * caution, _SMALLEST_SHARE)
         return State(points, values, gradients, auxiliary, rejections, caution), chances
 
@@ -166,8 +170,28 @@ class AdaptiveHMC:
         for rate in (1.0, 0.4):
             state, points, *_ = self._window(state, _MAX_STEPS, rate, rng)
             # Steep sides, or auxiliary variables, make the density wider than its curvature says.
-            widths = points.std((0, 1)) / np.linalg.norm(self.root, axis=1)
-            self._duration = np.pi / 2 * max(widths.max() / 1.15, 1)  # Noise inflates the largest.
+            width = np.max(points.std((0, 1)) / np.linalg.norm(self.root, axis=1))
+            self._duration = np.pi / 2 * max(width / 1.15, 1)  # Noise inflates the largest.
+        return state if width < _WALLED_WIDTH else self._between_walls(state, rng)
+
+    def _between_walls(self, state: State, rng: np.random.Generator) -> State:
+        """Take the metric from the draws, until it stops growing, and shorten the trajectories."""
+        size, self._acceptance, settled = len(self.root), _WALLED_ACCEPTANCE, 0
+        self._duration, self._most_steps = np.inf, _WALLED_STEPS
+        for _ in range(4 * _MOST_WINDOWS):
+            visited = []
+            for _ in range(8):
+                state, points, *_ = self._window(state, _WALLED_STEPS, 0.3, rng)
+                visited.extend(points.reshape(-1, size))
+            if settled == 3:
+                break
+            self._target.tune(state.points)
+            whitened = np.linalg.solve(self.root, (visited - np.mean(visited, 0)).T)
+            # The draws are worth about four for each chain, and the old metric one for each dimension.
+            share = 1 / (1 + size / (4 * CHAINS))
+            cov = share * np.cov(whitened) + (1 - share) * np.eye(size)
+            self.root = self.root @ np.linalg.cholesky(cov)
+            settled = settled + 1 if np.var(whitened, axis=1).max() < 2 else 0
         return state
 
     def _window(
@@ -178,7 +202,7 @@ class AdaptiveHMC:
         for _ in range(_WINDOW):
             start = self._refreshed(state.points, state.auxiliary, rng)
             state, chances = self._move(start, min(self._steps, most_steps), rng)
-            self._step = min(self._step * np.exp(rate * (chances.mean() - _ACCEPTANCE)), 1.2)
+            self._step = min(self._step * np.exp(rate * (chances.mean() - self._acceptance)), 1.2)
             visited.append(state.points)
             moves.append(state.points - start.points)
             changes.append(state.gradients - start.gradients)
