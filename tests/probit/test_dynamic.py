@@ -155,6 +155,12 @@ def test_a_wild_predictor_only_fixes_its_coefficients_sign():
     assert_close((fit.mean[-1] - expected.mean(0)) / expected.std(0), 0, 0.2)
 
 
+def test_the_filter_can_restart_before_the_first_outcome(monkeypatch):
+    monkeypatch.setattr(policy, "FILTER_EFFICIENCY", np.inf)  # It then restarts at every time.
+    fit = probit.fit_dynamic([1, 1], [np.nan, 1], P0=1, priors={"sigma": PRIOR}, random_seed=SEED)
+    assert_close([fit.filtered.mean[0], fit.filtered.sd[0]], [[0], [np.sqrt(1 + 2 / 6**2)]], 0.1)
+
+
 @settings(max_examples=4)
 @given(st.integers(-40, 40), st.floats(-1e4, 1e4), st.sampled_from([None, 0]))
 def test_defaults_depend_on_no_units_or_origin(power, origin, W):

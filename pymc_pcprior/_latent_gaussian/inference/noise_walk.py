@@ -44,10 +44,10 @@ class Stretch(NamedTuple):
     @classmethod
     def of(cls, series: UnknownNoise, ep: EPFit, variances: Floats, sds: Floats) -> Self:
         cavities = variances / (1 - ep.sites.precisions * variances).clip(1e-15)
-        weights = np.median(series.rows[series.observed] ** 2, axis=0)
-        return cls(
-            float(np.median(cavities[series.observed])), weights / (weights @ sds**2 + 1e-300)
-        )
+        # A filter may refit before the first outcome.
+        seen = series.observed if series.observed.any() else slice(None)
+        weights = np.median(series.rows[seen] ** 2, axis=0)
+        return cls(float(np.median(cavities[seen])), weights / (weights @ sds**2 + 1e-300))
 
     def __call__(self, sds: Floats) -> Floats:
         # A random walk's cavity variance is proportional to its sd.
