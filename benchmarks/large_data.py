@@ -31,6 +31,7 @@ def _usage():
 
 def main(files=80, rows=250_000):
     loopback = {"host": "127.0.0.1", "dashboard_address": None}
+    loopback["scheduler_kwargs"] = {"dashboard_address": "127.0.0.1:0"}
     with (
         tempfile.TemporaryDirectory() as folder,
         LocalCluster(n_workers=2, threads_per_worker=1, memory_limit="2GB", **loopback) as cluster,

@@ -119,6 +119,8 @@ def test_parquet_with_a_formula_factors_and_gaps(tmp_path):
     assert "Dropped: 3 rows" in str(lazy)
     predicted = lazy.predict_proba(rows.dropna(subset="x")).compute()
     np.testing.assert_allclose(predicted, plain.predict_proba(frame.dropna(subset="x")), atol=1e-8)
+    for formula in ("ill ~ dose + x", "I(size > 3) ~ 0 + x", "ill ~ 1"):
+        assert_same(probit.fit(formula, rows, **options), probit.fit(formula, frame, **options))
     lazy = probit.fit(rows[["dose", "group"]], rows["ill"], **options)
     assert_same(lazy, probit.fit(frame[["dose", "group"]], frame["ill"], **options))
 

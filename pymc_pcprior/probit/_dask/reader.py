@@ -11,9 +11,9 @@ import dask
 import numpy as np
 import pandas as pd
 
-from pymc_pcprior._fit.data import Data, callers_scope, read_data
+from pymc_pcprior._fit.data import Data, Encoding, callers_scope, read_data
 from pymc_pcprior._inputs.columns import as_frame, refuse_rows
-from pymc_pcprior._inputs.design import check_same_rows
+from pymc_pcprior._inputs.design import INTERCEPT, Columns, check_same_rows
 from pymc_pcprior._inputs.factors import incomplete_rows, is_factor
 from pymc_pcprior.probit._dask.partitions import Part, Partitions, concatenate, paired, take
 from pymc_pcprior.probit._outcomes import read_binary
@@ -30,6 +30,14 @@ Survey = tuple[int, Part | None]
 
 def _length(part: Part) -> int:
     return len(next(iter(part.values())))
+
+
+def _plainest(columns: Encoding) -> Encoding:
+    """A formula that only lists numbers is read without formulaic, which would double a pass."""
+    names, variables, added = columns.names, columns.variables, columns.intercept is not None
+    if isinstance(columns, Columns) or not variables or names != [INTERCEPT] * added + variables:
+        return columns
+    return Columns(names, variables, added, columns.intercept)
 
 
 class Reader:
@@ -165,5 +173,5 @@ class Reader:
             )
         counted = "trials" in self._scalars or "trials" in tables
         self.classes = [0, 1] if counted else read_binary(replace(data, extras={}), None)[1]
-        self.witnesses = replace(data, dropped=dropped)
+        self.witnesses = replace(data, columns=_plainest(data.columns), dropped=dropped)
         return Partitions(parts, self)
