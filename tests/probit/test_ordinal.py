@@ -25,7 +25,7 @@ def ordered(codes, classes=3):
 def quadrature(y, slope_prior, counts=1, offset=0.0, cutpoint_prior=None):
     """The means and sds of the slope and the two cutpoints."""
     beta, low, gap = np.ix_(
-        np.arange(-8, 16, 0.15), np.arange(-11, 9, 0.2), np.arange(0.04, 11, 0.08)
+        np.arange(-7.875, 16, 0.15), np.arange(-11, 9, 0.2), np.arange(0.04, 11, 0.08)
     )
     centre = 0 if cutpoint_prior else 1.2 * beta + np.median(offset)
     cutpoints, prior = (low + centre, low + gap + centre), cutpoint_prior or stats.norm(0, 2.5)
@@ -93,6 +93,18 @@ def test_an_interval_has_its_probability_far_into_the_tails(lower, width):
     )
     np.testing.assert_allclose(logs, expected, atol=1e-7)
     np.testing.assert_allclose(at_lower[0], np.exp(stats.norm.logpdf(lower) - logs[0]), 1e-9, 1e-50)
+
+
+def test_a_wild_row_only_fixes_the_sign_of_the_slope():
+    y = [1, 0, 2, 1, 0, 2, 2, 0, 1]
+    fit = probit.fit_ordinal(
+        [*X, 1e9], [*y, 2], prior_sd=1, priors={"cutpoints": stats.norm(0, 2)}, random_seed=1
+    )
+    means, sds = quadrature(
+        y, lambda b: stats.norm.pdf(b) * (b > 0), cutpoint_prior=stats.norm(0, 2)
+    )
+    assert fit.converged
+    assert np.abs((fit.summary()["mean"] - means) / sds).max() < 0.16
 
 
 def test_two_classes_are_the_binary_model():

@@ -21,7 +21,7 @@ _PILOT_BATCHES = 16
 _ACCEPTANCE, _MAX_STEPS = 0.8, 100
 #: A density this many times wider than its curvature says has walls, as one wild row makes. No step
 #: resolves them, so trajectories then have this many steps and aim for this acceptance rate.
-_WALLED_WIDTH, _WALLED_STEPS, _WALLED_ACCEPTANCE = 3.5, 3, 0.65
+_WALLED_WIDTH, _WALLED_STEPS, _WALLED_ACCEPTANCE = 4.0, 3, 0.65
 #: A run of rejections that is this unlikely means that a chain has found a steep place that warm-up missed.
 #: The step then shrinks for good, by this factor and to no less than this share.
 _STUCK, _SHRINK, _SMALLEST_SHARE = 3e-6, 0.7, 0.15
@@ -161,18 +161,16 @@ class AdaptiveHMC:
             drift = np.abs(shift) / (points.std(1).mean(0) + 1e-300)
             if window >= _FEWEST_WINDOWS and drift.max() < 0.7:
                 break
-            # A chain that has hardly moved is stuck where the others will never go.
-            stuck = (np.diff(points, axis=0) != 0).any(2).sum(0) < 2
-            if stuck.any() and not stuck.all():
-                points = state.points.copy()
-                points[stuck] = rng.choice(points[~stuck], stuck.sum())
-                state = self._refreshed(points, state.auxiliary, rng)
-        for rate in (1.0, 0.4):
+        for window, rate in enumerate([1.0, 0.4, 0.2, 0.2, 0.2]):
             state, points, *_ = self._window(state, _MAX_STEPS, rate, rng)
             # Steep sides, or auxiliary variables, make the density wider than its curvature says.
             width = np.max(points.std((0, 1)) / np.linalg.norm(self.root, axis=1))
             self._duration = np.pi / 2 * max(width / 1.15, 1)  # Noise inflates the largest.
-        return state if width < _WALLED_WIDTH else self._between_walls(state, rng)
+            if width > _WALLED_WIDTH:
+                return self._between_walls(state, rng)
+            if window and width < _WALLED_WIDTH / 2:  # Otherwise it may still be growing.
+                break
+        return state
 
     def _between_walls(self, state: State, rng: np.random.Generator) -> State:
         """Take the metric from the draws, until it stops growing, and shorten the trajectories."""
@@ -206,6 +204,12 @@ class AdaptiveHMC:
             visited.append(state.points)
             moves.append(state.points - start.points)
             changes.append(state.gradients - start.gradients)
+        # A chain that has not moved is stuck where the others will never go, and joins one of them.
+        stuck = ~np.any(moves, axis=(0, 2))
+        if stuck.any() and not stuck.all():
+            points = state.points.copy()
+            points[stuck] = rng.choice(points[~stuck], stuck.sum())
+            state = self._refreshed(points, state.auxiliary, rng)
         return state, np.array(visited), np.vstack(moves), np.vstack(changes)
 
 
