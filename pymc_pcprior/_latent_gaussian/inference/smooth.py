@@ -177,7 +177,7 @@ class AdaptiveHMC:
         size, self._acceptance, settled = len(self.root), _WALLED_ACCEPTANCE, 0
         self._duration, self._most_steps = np.inf, _WALLED_STEPS
         for _ in range(4 * _MOST_WINDOWS):
-            visited = []
+            visited: list[Floats] = []
             for _ in range(8):
                 state, points, *_ = self._window(state, _WALLED_STEPS, 0.3, rng)
                 visited.extend(points.reshape(-1, size))
