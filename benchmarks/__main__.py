@@ -11,6 +11,7 @@ SUITES = [
     "effects",
     "probit",
     "extensions",
+    "gp",
     "dynamic",
     "groups",
     "selection",

@@ -228,7 +228,7 @@ GP_DENSE_ROWS, GP_LEARNED_DENSE_ROWS = 4000, 1000
 #: Knots are doubled until the log evidence moves by less than the first share of itself. Once a
 #: sweep is no longer cheap, the second will do: less than as much is then left to gain.
 GP_SETTLED, GP_SETTLED_IF_COSTLY = 3e-4, 0.01
-#: A sweep is cheap if the knots add to it no more than twice what the rows take, and this. The first
+#: A sweep is cheap if the knots add no more than this to what the rows take. The first
 #: search for a kernel's parameters needs the most sweeps, and has less.
 GP_CHEAP_SECONDS, GP_SEARCH_SECONDS = 0.15, 0.004
 #: ``max_seconds`` must allow for this many sweeps on the last knots, which is a few times what a
@@ -236,5 +236,5 @@ GP_CHEAP_SECONDS, GP_SEARCH_SECONDS = 0.15, 0.004
 GP_FIXED_SWEEPS, GP_LEARNED_SWEEPS = 60, 400
 #: At these sizes a square lattice's bands, and the loadings on inducing points, take 1 to 2 GB.
 GP_LATTICE_KNOTS, GP_INDUCING_ENTRIES = 60_000, 500_000_000
-#: Inducing points are placed among this many of the rows.
+#: Inducing points are placed among this many of the rows, and that first search uses as many.
 GP_PLACING_ROWS = 50_000
