@@ -11,7 +11,7 @@ from scipy import stats
 import pymc_pcprior as pcp
 from benchmarks.timing import min_ess, report
 from pymc_pcprior import probit
-from tests.probit.gp_cases import calibration_levels, field, log_loss
+from tests.probit.gp_cases import calibration_levels, field, log_loss, spreads_of
 
 
 def _timed(call):
@@ -28,7 +28,7 @@ def _quantities(posterior):
 def _against_nuts(rows, inputs, draws, tune):
     X, y, _ = field(rows, inputs, 0.2 * inputs / 2)
     with pm.Model() as model:
-        ls = pcp.PCLengthScale("ls", threshold=X.std(0) / 5, tail_prob=0.05, input_dim=1)
+        ls = pcp.PCLengthScale("ls", threshold=spreads_of(X) / 5, tail_prob=0.05, input_dim=1)
         eta = pcp.PCSigma("eta", threshold=2.5, tail_prob=0.05)
         gp = pm.gp.Latent(cov_func=eta**2 * pm.gp.cov.Matern32(inputs, ls))
         f = pm.Deterministic("f", pm.Normal("constant", 0, 2.5) + gp.prior("g", X))

@@ -19,7 +19,7 @@ from scipy.special import logsumexp, ndtri, softmax
 from pymc_pcprior._typing import Floats
 
 #: The posterior has settled once a round of fits moves less than this share of its mass.
-_TOLERANCE = 0.015
+TOLERANCE = 0.015
 #: The search gives up at this many fits for each term of a quadratic.
 _MOST_FITS = 60
 #: Points come from a Student t with these degrees of freedom, cut off this many sds further out
@@ -27,9 +27,9 @@ _MOST_FITS = 60
 _DEGREES, _REACH = 6, 4.0
 #: Fits whose log posterior is this far below the best are smoothed over, not interpolated.
 _DEPTH = 12.0
-#: If most of the first fits are this far below the best, the posterior is too sharp to be found by
-#: narrowing down. The search then climbs to its mode, and takes the curvature over this step.
-_SHARP, _STEP = 60.0, 0.1
+#: If most of the first fits are this far below the best, the posterior is too sharp or too far to be
+#: found by narrowing down. The search then climbs to its mode, and takes the curvature over a step.
+_CLIMB_FROM_PRIOR, _CLIMB_FROM_POSTERIOR = (60.0, 0.1), (20.0, 0.7)
 
 
 class Frame(NamedTuple):
@@ -72,7 +72,9 @@ class Cloud:
         Under the cells' masses, the nodes have the cloud's own mean and covariance.
         """
         white = self.frame.whiten(self.points)
-        some = white[self.resampled(2048)]
+        # Under flattened weights the tails get cells of their own. A variance depends much on them.
+        flattened = self.log_weights + 0.3 * np.vecdot(white, white).clip(max=16)
+        some = white[Cloud(white, flattened).resampled(2048)]
         centres = some[:: len(some) // count][:count]
         for _ in range(15):
             members = cdist(centres, some).argmin(0) == np.arange(len(centres))[:, None]
@@ -142,14 +144,15 @@ class Surrogate:
         log_likelihood: Callable[[Floats], float],
         size: int,
         frame: Frame | None = None,
-        tolerance: float = _TOLERANCE,
+        tolerance: float = TOLERANCE,
     ) -> None:
         self._log_likelihood, self._size, self._tolerance = log_likelihood, size, tolerance
         self.frame = frame or Frame(np.zeros(size), np.eye(size))
         self._terms = (size + 1) * (size + 2) // 2  # Those of a quadratic.
         self._start()
-        if np.median(self._heights) < self._heights.max() - _SHARP:
-            self.frame = self._at_mode()
+        sharp, step = _CLIMB_FROM_POSTERIOR if frame else _CLIMB_FROM_PRIOR
+        if np.median(self._heights) < self._heights.max() - sharp:
+            self.frame = self._at_mode(step)
             self._start()
 
     def _start(self) -> None:
@@ -160,7 +163,7 @@ class Surrogate:
     def _height(self, point: Floats) -> float:
         return self._log_likelihood(point) + float(_log_prior(point[None])[0])
 
-    def _at_mode(self) -> Frame:
+    def _at_mode(self, step: float) -> Frame:
         """The normal approximation."""
 
         def depth(white: Floats) -> float:
@@ -168,12 +171,12 @@ class Surrogate:
 
         best = self.frame.whiten(self.points[self._heights.argmax()])
         options = {
-            "initial_tr_radius": 0.5,
-            "final_tr_radius": _STEP / 2,
+            "initial_tr_radius": 5 * step,
+            "final_tr_radius": step / 2,
             "maxfev": 10 * self._terms,
         }
         found = optimize.minimize(depth, best, method="COBYQA", options=options)
-        steps = _STEP * np.eye(self._size)
+        steps = step * np.eye(self._size)
         ahead, behind = (
             np.array([depth(found.x + h) for h in own]) - found.fun for own in (steps, -steps)
         )
@@ -183,8 +186,8 @@ class Surrogate:
             curvature[i, j] = curvature[j, i] = (
                 both - curvature[i, i] - curvature[j, j]
             ) / 2 - found.fun
-        values, vectors = np.linalg.eigh(curvature / _STEP**2)
-        root = self.frame.root @ vectors / np.sqrt(np.abs(values).clip(1))
+        values, vectors = np.linalg.eigh(curvature / step**2)
+        root = self.frame.root @ vectors / np.sqrt(np.abs(values).clip(0.01 / step**2))
         return Frame(self.frame.colour(found.x), np.linalg.cholesky(root @ root.T))
 
     @property

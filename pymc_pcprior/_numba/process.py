@@ -37,24 +37,24 @@ def add_products(
     by ``factors[1]`` and by ``factors[2]``.
     """
     offsets, corners, starts, rows, codes = stencils
-    size, sums = offsets.size, np.zeros((2, columns.size))
-    local, first, second = np.empty((size, size)), np.empty(size), np.empty(size)
+    ordered = np.empty((rows.size, 3))
+    for k in range(rows.size):  # In a loop of their own, the misses of the cache overlap.
+        for j in range(3):
+            ordered[k, j] = factors[j, rows[k]]
+    size, sums, longest = offsets.size, np.zeros((2, columns.size)), np.diff(starts).max()
+    own, weighted = np.empty((longest, size)), np.empty((longest, size + 2))
     for cell in range(corners.size):
-        local[:], first[:], second[:] = 0.0, 0.0, 0.0
-        for k in range(starts[cell], starts[cell + 1]):
-            code, row = codes[k], rows[k]
-            factor, one, two = factors[0, row], factors[1, row], factors[2, row]
+        start, count = starts[cell], starts[cell + 1] - starts[cell]
+        for k in range(count):
+            code, factor = codes[start + k], ordered[start + k, 0]
             for p in range(size):
-                weight = table[code, p]
-                first[p] += one * weight
-                second[p] += two * weight
-                weight *= factor
-                for q in range(size):
-                    local[p, q] += weight * table[code, q]
+                own[k, p], weighted[k, p] = table[code, p], factor * table[code, p]
+            weighted[k, size], weighted[k, size + 1] = ordered[start + k, 1], ordered[start + k, 2]
+        local = weighted[:count].T @ own[:count]
         for p in range(size):
             i = corners[cell] + offsets[p]
-            sums[0, i] += first[p]
-            sums[1, i] += second[p]
+            sums[0, i] += local[size, p]
+            sums[1, i] += local[size + 1, p]
             for q in range(p + 1):
                 band[i * stride + columns[corners[cell] + offsets[q]]] += local[p, q]
     return sums
@@ -66,22 +66,26 @@ def row_forms(
 ) -> Floats:
     """For each row ``a``: ``a' band a``, and its products with two vectors."""
     offsets, corners, starts, rows, codes = stencils
-    size, forms = offsets.size, np.empty((3, rows.size))
-    local, first, second = np.empty((size, size)), np.empty(size), np.empty(size)
+    size, forms = offsets.size, np.empty((rows.size, 3))
+    own, local = np.empty((np.diff(starts).max(), size)), np.empty((size, size + 2))
     for cell in range(corners.size):
+        start, count = starts[cell], starts[cell + 1] - starts[cell]
         for p in range(size):
             i = corners[cell] + offsets[p]
-            first[p], second[p] = vectors[0, i], vectors[1, i]
+            local[p, size], local[p, size + 1] = vectors[0, i], vectors[1, i]
             for q in range(p + 1):
                 local[p, q] = local[q, p] = band[i * stride + columns[corners[cell] + offsets[q]]]
-        for k in range(starts[cell], starts[cell + 1]):
-            code, form, one, two = codes[k], 0.0, 0.0, 0.0
+        for k in range(count):
             for p in range(size):
-                weight, inner = table[code, p], 0.0
-                for q in range(size):
-                    inner += local[p, q] * table[code, q]
-                form += weight * inner
-                one += weight * first[p]
-                two += weight * second[p]
-            forms[0, rows[k]], forms[1, rows[k]], forms[2, rows[k]] = form, one, two
-    return forms
+                own[k, p] = table[codes[start + k], p]
+        products = own[:count] @ local
+        for k in range(count):
+            form, row = 0.0, rows[start + k]
+            for p in range(size):
+                form += own[k, p] * products[k, p]
+            forms[row, 0], forms[row, 1], forms[row, 2] = (
+                form,
+                products[k, size],
+                products[k, size + 1],
+            )
+    return forms.T

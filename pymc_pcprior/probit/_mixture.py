@@ -35,7 +35,9 @@ _GRID_TOLERANCE, _TOLERANCE = 0.003, 0.01
 _EP_ERROR = 0.5
 #: The equally likely values that stand for the hyperparameters' posterior.
 _VALUES = 20_000
-_APPROXIMATE_METHODS = ("ep", "pfm", "mf")
+_VARIATIONAL_METHODS = ("pfm", "mf")
+#: The fewest and the most nodes for each of several hyperparameters; between, this over the rows.
+_NODES, _NODES_BY_ROWS = (8, 24), 2400
 
 #: The model at given values of all the unknowns' elements, in order.
 ModelAt = Callable[[Floats], Model]
@@ -111,7 +113,7 @@ def integrate(model_at: ModelAt, unknowns: Sequence[Unknown], settings: Settings
         fits = RoughFits(model_at, unknowns)
         with progress_bar("Integrating", None, show=settings.progressbar, delay=DELAY) as advance:
             fits.advance = advance
-            return _around_surrogate(fits, Surrogate(fits.log_evidence, fits.size), settings)
+            return _around_surrogate(fits, settings)
 
 
 def _node_settings(settings: Settings, name: str, share: float, tolerance: float) -> Settings:
@@ -213,48 +215,42 @@ class RoughFits:
         return Mixture(self.unknowns, settings, *at_nodes, *values, evidence, surrogate.settled)
 
 
-class _Corrections:
-    """What the chosen method adds to EP's log evidence, at the nodes so far."""
-
-    def __init__(self, fits: RoughFits, settings: Settings) -> None:
-        self._fits, self._settings = fits, settings
-        self._found: list[tuple[Floats, float, float]] = []
-        self.kind = "EP approximation"
-
-    def add(self, scores: Floats, share: float, *, solved: bool) -> Any:
-        """Correct the evidence at a node. Return its solution, if that is wanted."""
-        model, ep = self._fits.fit(scores)
-        settings = _node_settings(self._settings, str(scores.round(3)), share, _TOLERANCE)
-        approximate = settings.method in _APPROXIMATE_METHODS
-        solution: Any = solve(model, settings) if solved or approximate else None
-        with suppress(UnreliableEvidenceError):  # The other nodes then speak for this one.
-            log, error, self.kind = (
-                solution.evidence if approximate else sampled_evidence(model, settings, ep)
-            )
-            self._found.append((scores, log - ep.log_evidence, np.nan_to_num(error)))
-        return solution
-
-    def applied(self, cloud: Cloud) -> tuple[Cloud, float]:
-        if len(self._found) <= self._fits.size:
+def _corrected(fits: RoughFits, rough: Cloud, settings: Settings) -> tuple[Cloud, Evidence]:
+    """The posterior under the chosen method's evidence, whose gap from EP's is a smooth function."""
+    if settings.method == "ep":
+        return rough, Evidence(rough.log_evidence, np.nan, "EP approximation")
+    cloud, found = rough, []
+    for count in (2 * fits.size + 1, 4 * fits.size + 2):  # The first show where the others belong.
+        for scores in cloud.cells(count)[0]:
+            model, ep = fits.fit(scores)
+            own = _node_settings(settings, str(scores.round(3)), 1 / count, _TOLERANCE)
+            with suppress(UnreliableEvidenceError):  # The other nodes then speak for this one.
+                log, error, kind = (
+                    solve(model, own).evidence
+                    if settings.method in _VARIATIONAL_METHODS
+                    else sampled_evidence(model, own, ep)
+                )
+                found.append((scores, log - ep.log_evidence, error))
+        if len(found) <= fits.size:
             raise UnreliableEvidenceError(
                 "EP's evidence for the hyperparameters could not be corrected with an error that "
                 "can be trusted. method='ep' uses it as it is."
             )
-        return cloud.corrected(*map(np.array, zip(*self._found, strict=True)))
+        nodes, changes, errors = map(np.array, zip(*found, strict=True))
+        cloud, error = rough.corrected(nodes, changes, np.nan_to_num(errors))
+    return cloud, Evidence(cloud.log_evidence, np.nan if np.isnan(errors).any() else error, kind)
 
 
-def _around_surrogate(fits: RoughFits, surrogate: Surrogate, settings: Settings) -> Mixture:
-    """Finish the search for EP's posterior, correct that, and solve the model at its nodes."""
-    cloud = rough = surrogate.settle()
-    corrections, count = _Corrections(fits, settings), 8 * fits.size
-    if settings.method != "ep":  # A first correction moves the nodes to where they belong.
-        for scores in rough.cells(2 * fits.size + 1)[0]:
-            corrections.add(scores, 1 / count, solved=False)
-        cloud = corrections.applied(rough)[0]
-    nodes, cell = cloud.cells(count)
-    shares = zip(nodes, np.bincount(cell, cloud.weights), strict=True)
-    solutions = [corrections.add(scores, share, solved=True) for scores, share in shares]
-    cloud, error = corrections.applied(rough)
-    error = float(np.hypot(error, surrogate.change / 2)) if solutions[0].exact else np.nan
-    evidence = Evidence(cloud.log_evidence, error, corrections.kind)
+def _around_surrogate(fits: RoughFits, settings: Settings) -> Mixture:
+    surrogate = Surrogate(fits.log_evidence, fits.size)
+    cloud, evidence = _corrected(fits, surrogate.settle(), settings)
+    evidence = evidence._replace(error=float(np.hypot(evidence.error, surrogate.change)))
+    # With few rows the posterior is wide and needs more nodes, and each costs little.
+    rows = fits.model_at(fits.values(cloud.frame.centre)).size
+    nodes, cell = cloud.cells(fits.size * int(np.clip(_NODES_BY_ROWS / rows, *_NODES)))
+    solutions = []
+    for scores, share in zip(nodes, np.bincount(cell, cloud.weights), strict=True):
+        own = _node_settings(settings, str(scores.round(3)), share, _TOLERANCE)
+        solutions.append(solve(fits.model_at(fits.values(scores)), own))
+        fits.advance(1)
     return fits.mixture(surrogate, cloud, nodes, cell, solutions, evidence, settings)

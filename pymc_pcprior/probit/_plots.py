@@ -54,11 +54,33 @@ def draw_series(predictive: Predictive, table: Any, ax: Any, prob: float, max_ro
     return axes
 
 
+def _draw_curve(predictive: Predictive, ax: Any, prob: float) -> Any:
+    """Finer than the plot of an effect, as a process may turn many times."""
+    data = predictive.data
+    [name] = data.columns.variables
+    x = data.values_of(name)
+    grid = np.linspace(x.min(), x.max(), 400)
+    table = predict(predictive, pd.DataFrame({name: grid}), prob, "mean", None).to_numpy()
+    draw_band(ax, grid, table, "C0", f"mean and {100 * prob:g}% interval")
+    bins = int(np.clip(np.sqrt(x.size) / 2, 3, 200))
+    rank = np.searchsorted(np.sort(x), x) * bins // x.size
+    shares = pd.DataFrame({"x": x, "y": data.y}).groupby(rank).mean()
+    style = {"facecolors": "none", "edgecolors": "0.35", "label": "observed share", "gid": "legend"}
+    ax.scatter(shares["x"], shares["y"], s=20, **style)
+    label_axes(ax, name, predictive.response.label(data.outcome))
+    add_legend(ax)
+    return ax
+
+
 def draw_function(predictive: Predictive, ax: Any, prob: float, max_rows: int) -> Any:
     """The probability as a curve or a surface or, with more inputs, averaged against each."""
     data = predictive.data
     inputs = data.columns.variables
-    if len(inputs) != 2 or data.columns.levels:
+    # A factor has no grid, and a constant column is no variable.
+    numeric = not data.columns.levels and data.columns.intercept is None
+    if len(inputs) == 1 and numeric and np.unique(data.design).size > 2:
+        return _draw_curve(predictive, new_axes(1, ax)[0], prob)
+    if len(inputs) != 2 or not numeric:
         axes = new_axes(min(len(inputs), max_rows, _MAX_INPUTS), ax)
         for name, panel in zip(inputs, axes, strict=False):
             draw_effect(predictive, name, None, None, panel, prob)

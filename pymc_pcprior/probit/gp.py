@@ -36,9 +36,9 @@ def _read_kernel(
     cov_func: Any, points: Floats, names: list[str], priors: Any, mean_func: Any
 ) -> Any:
     """A family of kernels to learn from, or the caller's own kernel."""
-    if not names:
-        raise ValueError("A Gaussian process needs at least one input.")
     if cov_func is None or isinstance(cov_func, type):
+        if not np.ptp(points, axis=0).any():
+            raise ValueError("A kernel can be learned only if some input varies, and none does.")
         return Family(cov_func or cov.Matern52, points, names, priors, constant=mean_func is None)
     if not callable(cov_func):
         raise TypeError(
@@ -138,7 +138,7 @@ def fit_gp(
     priors : dict, optional
         Frozen distributions for ``"eta"`` and ``"ls"``; for the latter also a dict of them, by input.
         By default there is a chance of 5% that ``eta`` exceeds 2.5, and that a length scale is under
-        a fifth of its input's standard deviation.
+        a fifth of its input's spread.
     approximation : {"auto", "dense", "knots"}, default "auto"
         ``"dense"`` is the process itself, for up to 20,000 rows. ``"knots"`` approximates it, in
         time and memory that are linear in the rows, and fits that by EP. ``"auto"`` takes knots

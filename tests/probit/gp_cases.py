@@ -13,11 +13,15 @@ def matern52(points, ls, eta):
     return 2.5**2 + eta[:, None, None] ** 2 * (1 + r + r**2 / 3) * np.exp(-r)
 
 
-def prior_draws(points, count, rng, spreads):
-    """Length scales, amplitudes and functions from the documented default prior."""
+def spreads_of(points):
+    return np.minimum(points.std(0), stats.iqr(points, axis=0, scale="normal"))
+
+
+def prior_draws(points, count, rng, spreads, wider=1):
+    """Length scales, amplitudes and functions from the default prior, or one of larger amplitudes."""
     ls = 0.2 * spreads * (np.log(20) / rng.exponential(size=(count, len(spreads)))) ** 2
-    eta = rng.exponential(2.5 / np.log(20), count)
-    roots = np.linalg.cholesky(matern52(points, ls, eta) + 1e-9 * np.eye(len(points)))
+    eta = rng.exponential(wider * 2.5 / np.log(20), count)
+    roots = np.linalg.cholesky(matern52(points, ls, eta) + 1e-8 * np.eye(len(points)))
     return ls, eta, (roots @ rng.normal(size=(count, len(points), 1)))[..., 0]
 
 
@@ -40,7 +44,7 @@ def calibration_levels(replicates, rows=20, inputs=1, seed=1):
     """Where values from the prior fall in their posteriors: a length scale, eta, and f in a row."""
     rng, levels = np.random.default_rng(seed), []
     points = rng.normal(size=(rows, inputs))
-    for ls, eta, f in zip(*prior_draws(points, replicates, rng, points.std(0)), strict=True):
+    for ls, eta, f in zip(*prior_draws(points, replicates, rng, spreads_of(points)), strict=True):
         y = (f + rng.normal(size=rows) > 0).astype(int)
         fit = probit.fit_gp(points, y, random_seed=rng, draws=400, progressbar=False)
         draws = fit.sample(200).posterior

@@ -24,6 +24,8 @@ from pymc_pcprior._progress import DELAY, progress_bar
 
 #: The fewest weights that give a usable variance, and that give a usable shape of the tail.
 _FEWEST, _PILOT = 48, 1000
+#: For a standard error this large, the pilot's own checks will do.
+_ROUGH = 0.02
 
 
 class UnreliableEvidenceError(RuntimeError):
@@ -130,7 +132,7 @@ def estimate_evidence(
     with progress_bar("Evidence", None, show=show_progress, delay=DELAY) as advance:
         for sample, max_variation in _pilots(model, ep, rng, advance):
             if sample.is_reliable(max_variation):
-                count = max((sample.variation / target) ** 2, 4 * _PILOT)
+                count = max((sample.variation / target) ** 2, 4 * _PILOT if target < _ROUGH else 0)
                 if sample.grow(count, policy.EVIDENCE_SECONDS).is_reliable(max_variation):
                     return Evidence(sample.log_mean, sample.error, sample.proposal.name)
     raise UnreliableEvidenceError(

@@ -61,6 +61,12 @@ def spreads(points: Floats) -> Floats:
     return np.where(reach > 0, reach * np.where(two_valued, 0.5, unit.std(0)), 1.0)
 
 
+def robust_spreads(points: Floats) -> Floats:
+    """The same, or the sd of a normal with the column's quartiles if that is less and not 0."""
+    low, high = np.quantile(points, [0.25, 0.75], axis=0)
+    return np.minimum(spreads(points), np.where(high > low, (high - low) / 1.349, np.inf))
+
+
 class Family:
     """The kernels of one of PyMC's classes, with the priors of their ``ls`` and ``eta``."""
 
@@ -74,10 +80,9 @@ class Family:
             )
         self._name, self._constant = kind.__name__, DEFAULT_SD if constant else 0.0
         self.shared = len(names) > MOST_LENGTH_SCALES
-        own = spreads(points)
-        self._units = own if self.shared else np.ones(len(names))
+        self._units = spreads(points) if self.shared else np.ones(len(names))
         # Distances between rows grow as the root of the number of inputs.
-        typical = [np.sqrt(len(names))] if self.shared else own
+        typical = [np.sqrt(len(names))] if self.shared else robust_spreads(points)
         lengths = [
             PCLengthScale.frozen(threshold=_SHORT * spread, tail_prob=0.05, input_dim=1)
             for spread in typical

@@ -194,8 +194,8 @@ class KnotPosterior(GPPosterior):
         return self._response.plot(self._predictive, None, ax, prob, max_rows)
 
     def _header(self) -> list[str]:
-        layout, change, _ = self._knots
+        layout, change = self._knots[:2]
         line = f"Approximation: {layout}, which miss a variance of {self._missed:.2g} in f"
         if np.isfinite(change):
-            line += f"; their last doubling moved the log evidence by {change:.2g}"
+            line += f"; their last doubling moved the log evidence by {change:.2f}"
         return [*super()._header(), line]

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pymc_pcprior._fit.surrogate import Surrogate
+from pymc_pcprior._fit.surrogate import TOLERANCE, Surrogate
 from pymc_pcprior._latent_gaussian import policy
 from pymc_pcprior._latent_gaussian.inference.ep import EPFit, expectation_propagation
 from pymc_pcprior._latent_gaussian.inference.evidence import Evidence
@@ -16,16 +16,19 @@ from pymc_pcprior._typing import Floats
 from pymc_pcprior.probit._gp.inducing import Inducing
 from pymc_pcprior.probit._gp.knot_model import KnotSolution, Rows
 from pymc_pcprior.probit._gp.lattice import REACH, Lattice
-from pymc_pcprior.probit._gp.matern import Family, Matern, spreads
+from pymc_pcprior.probit._gp.matern import Family, Matern, robust_spreads, spreads
 from pymc_pcprior.probit._mixture import Mixture, RoughFits
 
 #: The knots' own error is far above that of EP stopped at this many times the usual tolerance.
 _LOOSER = 50
-#: From the sites of half as many knots, a sweep leaves about this many times less than it moves.
+#: From the sites of a similar fit, a sweep leaves about this many times less than it moves.
 _WARM = 6
-#: The same goes for the hyperparameters: the share of their posterior that may still be moving.
-_SURROGATE_TOLERANCE = 0.05
+#: Sweeps take these seconds only with so many rows or knots that the hyperparameters' posterior is
+#: narrow and nearly normal. Fewer and looser fits then describe it.
+_COSTLY = 0.02
 _FEWEST_INDUCING, _LEVELS = 64, 80
+#: If outliers stretch the rows' box to this size, in their spreads, a lattice would be mostly empty.
+_EMPTY_BOX = 400
 #: Variances that the knots may miss, where the noise has 1: too little to matter, and too much.
 _NOTHING, _TOO_MUCH = 1e-5, 0.5
 
@@ -39,6 +42,8 @@ class Knots(NamedTuple):
     layout: Any
     #: What the last doubling added to the log evidence.
     change: float
+    #: The forecast seconds of a sweep.
+    cost: float
     settled: bool
 
 
@@ -83,9 +88,15 @@ class Refinement:
                 return
             size *= 2
 
+    @cached_property
+    def _fills_a_box(self) -> bool:
+        points = self._rows.points
+        if points.shape[1] > 2:
+            return False
+        return bool((np.ptp(points, axis=0) / robust_spreads(points)).prod() < _EMPTY_BOX)
+
     def _candidates(self, kernel: Any) -> Iterator[Candidate]:
-        inputs = self._rows.points.shape[1]
-        on_lattice = isinstance(kernel, Matern) and kernel.name in REACH and inputs <= 2
+        on_lattice = isinstance(kernel, Matern) and kernel.name in REACH and self._fills_a_box
         return self._lattices(kernel) if on_lattice else self._inducing_points(kernel)
 
     def cheap(self, kernel: Any) -> Any:
@@ -96,9 +107,10 @@ class Refinement:
 
     def settle(self, kernel: Any) -> tuple[Knots, Any, EPFit]:
         """The knots for this kernel, and the model and its fit on them."""
-        cheap = policy.GP_CHEAP_SECONDS + 2 * policy.lattice_sweep_cost(self._size)
+        cheap = policy.GP_CHEAP_SECONDS + policy.lattice_sweep_cost(self._size)
         tolerance, candidates = _LOOSER * self._settings.tolerance, self._candidates(kernel)
-        knots = Knots(next(candidates)[1](), np.inf, False)
+        cost, place = next(candidates)
+        knots = Knots(place(), np.inf, cost, False)
         model = knots.layout.models(self._rows)(kernel)
         ep = expectation_propagation(model, tolerance)
         for cost, place in candidates:
@@ -110,7 +122,7 @@ class Refinement:
             change = ep.log_evidence - before.log_evidence
             # Knots that see next to nothing would also leave the evidence as it was.
             share = abs(change / ep.log_evidence) if model.missed < _TOO_MUCH else np.inf
-            knots = Knots(layout, change, bool(share < policy.GP_SETTLED_IF_COSTLY))
+            knots = Knots(layout, change, cost, bool(share < policy.GP_SETTLED_IF_COSTLY))
             if share < policy.GP_SETTLED and model.missed < _TOO_MUCH / 10:
                 break
         return knots._replace(settled=knots.settled or model.missed < _NOTHING), model, ep
@@ -123,20 +135,23 @@ def fit_on_knots(rows: Rows, kernel: Any, settings: Settings) -> tuple[Knots, li
     return knots, [KnotSolution(model, ep, settings)]
 
 
-def _on(layout: Any, rows: Rows, family: Family, settings: Settings) -> RoughFits:
-    models, tolerance = layout.models(rows), _LOOSER * settings.tolerance
+def _on(layout: Any, rows: Rows, family: Family, tolerance: float) -> RoughFits:
+    models = layout.models(rows)
     return RoughFits(lambda values: models(family.at(values)), family.unknowns, tolerance)
 
 
 def learn_on_knots(rows: Rows, family: Family, settings: Settings) -> tuple[Knots, Mixture]:
     """The posterior over a family of kernels, on knots that suit its shorter length scales."""
-    seconds = settings.max_seconds / policy.GP_LEARNED_SWEEPS
+    seconds, tolerance = (
+        settings.max_seconds / policy.GP_LEARNED_SWEEPS,
+        _LOOSER * settings.tolerance,
+    )
     # The search begins on some of the rows, and on as many knots as are cheap, lest it overlook
     # short length scales.
     some = rows.sample(policy.GP_PLACING_ROWS)
     medians = [prior.ppf(0.5) for unknown in family.unknowns for prior in unknown.checked().priors]
     layout = Refinement(some, settings, seconds).cheap(family.at(np.array(medians)))
-    fits, refinement = _on(layout, some, family, settings), Refinement(rows, settings, seconds)
+    fits, refinement = _on(layout, some, family, tolerance), Refinement(rows, settings, seconds)
     surrogate, knots = Surrogate(fits.log_evidence, fits.size), None
     shortest = np.full(rows.points.shape[1], np.inf)
     while True:
@@ -148,10 +163,11 @@ def learn_on_knots(rows: Rows, family: Family, settings: Settings) -> tuple[Knot
             break
         shortest = np.minimum(shortest, kernel.ls)
         knots = refinement.settle(kernel)[0]
-        fits = _on(knots.layout, rows, family, settings)
-        surrogate = Surrogate(fits.log_evidence, fits.size, frame, _SURROGATE_TOLERANCE)
+        hurry = _WARM if knots.cost > _COSTLY else 1
+        fits = _on(knots.layout, rows, family, hurry * tolerance)
+        surrogate = Surrogate(fits.log_evidence, fits.size, frame, np.sqrt(hurry) * TOLERANCE)
     cloud = surrogate.settle()
-    nodes, cell = cloud.cells(2 * fits.size + 1)
+    nodes, cell = cloud.cells(2 * fits.size + 1 if knots.cost > _COSTLY else 8 * fits.size)
     solutions = [KnotSolution(*fits.fit(scores), settings) for scores in nodes]
     evidence = Evidence(cloud.log_evidence, np.nan, "EP approximation")
     return knots, fits.mixture(surrogate, cloud, nodes, cell, solutions, evidence, settings)
