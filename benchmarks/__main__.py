@@ -11,6 +11,7 @@ SUITES = [
     "effects",
     "probit",
     "extensions",
+    "outcomes",
     "gp",
     "dynamic",
     "groups",
