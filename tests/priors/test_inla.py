@@ -13,8 +13,9 @@ from tests.helpers import assert_close, evaluate
 from tests.priors.families import scaled_icar_cov
 from tests.priors.test_spatial import lattice
 
-MANUAL = (Path(__file__).parents[2] / "docs" / "choosing.md").read_text(encoding="utf-8")
-ROWS = re.findall(r"^\| `([\w.]+)\(.*\)` \| (.*) \| `(.*)` \|$", MANUAL, re.MULTILINE)
+MANUAL = (Path(__file__).parents[2] / "docs" / "translations.md").read_text(encoding="utf-8")
+TABLE = MANUAL.partition("## R-INLA's priors")[2]
+ROWS = re.findall(r"^\| `([\w.]+)\(.*\)` \| (.*) \| `(.*)` \|$", TABLE, re.MULTILINE)
 W = lattice(10, 10)
 EXCESS = np.linalg.eigvalsh(scaled_icar_cov(W.toarray())) - 1
 lam, d, u, alpha, low, high = 3.0, 3, 0.5, 0.6, 0.0, 0.5
