@@ -155,6 +155,7 @@ def reports(size, report):
     return partial(getattr(pcp, report), to_arviz({"posterior": {"alpha": draws}}), model)
 
 
+@entry("`fit_skew_t`, printout and draws; rows", 500, fit="fit_skew_t", p=0)
 @entry("`fit_student_t`, 10 predictors, printout and draws; rows", 500, fit="fit_student_t", p=10)
 @entry("`fit_student_t`, printout and draws; rows", 500, fit="fit_student_t", p=0)
 @entry(
@@ -227,6 +228,47 @@ def gp(size):
 def dynamic(size):
     X, signal = regression(size, 3)
     return everything("fit_dynamic", X, noisy(signal) > 0, W=0.003, P0=2)
+
+
+def printed(fit, *arguments, **options):
+    """A default fit that learns its hyperparameters, with its printout."""
+    return lambda: repr(getattr(pcp.probit, fit)(*arguments, **options, **QUIET))
+
+
+@entry("`probit.fit`, groups of 6; rows", 600)
+def groups(size):
+    (X, signal), labels = regression(size, 4), np.arange(size) // 6
+    return printed("fit", X, noisy(signal + np.sin(labels**2)) > 0, groups=labels)
+
+
+@entry("`fit_ordinal`, 5 classes; rows", 500)
+def ordinal(size):
+    X, signal = regression(size, 8)
+    return printed("fit_ordinal", X, np.digitize(noisy(signal), [-2, -0.3, 0.4, 1.5]))
+
+
+@entry("`fit_multivariate`, 3 outcomes, learned; rows", 300)
+def correlations(size):
+    X, signal = regression(size, 4, 3)
+    return printed("fit_multivariate", X, noisy(signal) + np.sin(np.c_[:size] ** 2) > 0)
+
+
+@entry("`fit_gp`, 2 inputs, learned; rows", 250)
+def learned_gp(size):
+    X = regression(size, 2)[0]
+    return printed("fit_gp", X, noisy(np.sin(2 * X).sum(1)) > 0)
+
+
+@entry("`fit_dynamic`, 3 states, learned; times", 300)
+def learned_dynamic(size):
+    X, signal = regression(size, 3)
+    return printed("fit_dynamic", X, noisy(signal + X[:, 0] * np.linspace(-1, 1, size)) > 0)
+
+
+@entry("`probit.select`, 300 rows; columns", 300)
+def selection(size):
+    X = regression(300, size)[0]
+    return printed("select", X, noisy(X[:, :3].sum(1) / 2) > 0)
 
 
 if __name__ == "__main__":

@@ -136,7 +136,7 @@ class NumpyProgram:
                 spent = [
                     place[x]
                     for x in node.inputs
-                    if last_use.get(x) is node and getattr(x, "ndim", 0)
+                    if last_use.get(x) is node and getattr(x, "ndim", False)
                 ]
                 self.steps.append((function, reads, write, spent))
         self.n_given = len(given)
