@@ -41,7 +41,7 @@ if TYPE_CHECKING:
     from pymc_pcprior.loading import LoadedFit, load
     from pymc_pcprior.skew_laplace import fit_skew_laplace
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "BayesFactor",

@@ -2,10 +2,10 @@
 
 from pymc_pcprior._latent_gaussian.clock import TooCostlyError
 from pymc_pcprior._latent_gaussian.models.sun import SUN
-from pymc_pcprior.probit.correlation import CorrelationPosterior
+from pymc_pcprior.probit._groups.posterior import GroupPosterior
+from pymc_pcprior.probit._joint.learned import CorrelationPosterior
 from pymc_pcprior.probit.dynamic import DynamicPosterior, LearnedDynamicPosterior, fit_dynamic
 from pymc_pcprior.probit.gp import GPPosterior, fit_gp
-from pymc_pcprior.probit.groups import GroupPosterior
 from pymc_pcprior.probit.linear_model import LinearPosterior
 from pymc_pcprior.probit.multinomial import MultinomialPosterior, fit_multinomial
 from pymc_pcprior.probit.multivariate import MultivariatePosterior, fit_multivariate

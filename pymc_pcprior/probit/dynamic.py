@@ -17,10 +17,10 @@ from pymc_pcprior._latent_gaussian.methods import make_settings
 from pymc_pcprior._latent_gaussian.models.state_space import StateSpaceModel, square_root
 from pymc_pcprior._latent_gaussian.models.unknown_noise import UnknownNoise
 from pymc_pcprior._typing import Floats
-from pymc_pcprior.probit._dynamic_prior import centring, default_root, default_sd_prior
-from pymc_pcprior.probit._dynamic_response import DynamicResponse
-from pymc_pcprior.probit._dynamic_result import DynamicPosterior, KnownNoisePosterior
-from pymc_pcprior.probit._learned_dynamic import LearnedDynamicPosterior
+from pymc_pcprior.probit._dynamic.learned import LearnedDynamicPosterior
+from pymc_pcprior.probit._dynamic.posterior import DynamicPosterior, KnownNoisePosterior
+from pymc_pcprior.probit._dynamic.prior import centring, default_root, default_sd_prior
+from pymc_pcprior.probit._dynamic.response import DynamicResponse
 from pymc_pcprior.probit._outcomes import binary_with_gaps, note_on_gaps
 from pymc_pcprior.probit.result import Labels, chosen_priors
 

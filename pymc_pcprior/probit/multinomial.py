@@ -14,10 +14,10 @@ from pymc_pcprior._latent_gaussian.methods import make_settings
 from pymc_pcprior._latent_gaussian.models.coefficients import Constraints, ReducedModel
 from pymc_pcprior._latent_gaussian.solution import Settings, Solution
 from pymc_pcprior._typing import Floats
-from pymc_pcprior.probit._joint_responses import MultinomialResponse, contrasts
+from pymc_pcprior.probit._joint.responses import MultinomialResponse, contrasts
+from pymc_pcprior.probit._joint.shared import Ties, output_rows, with_varying
 from pymc_pcprior.probit._prediction import orthant_probability, predictive
 from pymc_pcprior.probit._priors import PriorArguments
-from pymc_pcprior.probit._ties import Ties, output_rows, with_varying
 from pymc_pcprior.probit.linear_model import LinearPosterior, read_regression
 from pymc_pcprior.probit.result import Labels
 

@@ -12,9 +12,11 @@ from pymc_pcprior._inputs.parameters import by_label, covariance
 from pymc_pcprior._latent_gaussian.methods import make_settings
 from pymc_pcprior._latent_gaussian.solution import Settings, Solution
 from pymc_pcprior._typing import Floats
-from pymc_pcprior.probit._joint_responses import MultivariateResponse
+from pymc_pcprior.probit._joint.learned import CorrelationPosterior
+from pymc_pcprior.probit._joint.patterns import Patterns, sign_constraints
+from pymc_pcprior.probit._joint.responses import MultivariateResponse
+from pymc_pcprior.probit._joint.shared import Ties, output_rows, with_varying
 from pymc_pcprior.probit._outcomes import binary_with_gaps, note_on_gaps
-from pymc_pcprior.probit._patterns import Patterns, sign_constraints
 from pymc_pcprior.probit._prediction import (
     orthant_probability,
     positive_probability,
@@ -22,8 +24,6 @@ from pymc_pcprior.probit._prediction import (
 )
 from pymc_pcprior.probit._priors import PriorArguments
 from pymc_pcprior.probit._sampled import sampler_settings
-from pymc_pcprior.probit._ties import Ties, output_rows, with_varying
-from pymc_pcprior.probit.correlation import CorrelationPosterior
 from pymc_pcprior.probit.linear_model import LinearPosterior
 from pymc_pcprior.probit.result import Labels, ProbitFit
 

@@ -13,11 +13,11 @@ from pymc_pcprior._fit.prediction import offset_of_new_rows
 from pymc_pcprior._latent_gaussian.methods import make_settings
 from pymc_pcprior._latent_gaussian.models.coefficients import Constraints
 from pymc_pcprior._typing import Floats
+from pymc_pcprior.probit._groups.posterior import GroupPosterior
 from pymc_pcprior.probit._outcomes import read_binary
 from pymc_pcprior.probit._prediction import probability_of_one
 from pymc_pcprior.probit._priors import PriorArguments
 from pymc_pcprior.probit._responses import BinaryResponse
-from pymc_pcprior.probit.groups import GroupPosterior
 from pymc_pcprior.probit.linear_model import LinearPosterior, read_regression
 from pymc_pcprior.probit.result import Labels
 

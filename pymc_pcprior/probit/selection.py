@@ -14,9 +14,9 @@ from pymc_pcprior._latent_gaussian.solution import Settings
 from pymc_pcprior._threads import threads_for
 from pymc_pcprior.probit._outcomes import read_binary
 from pymc_pcprior.probit._responses import BinaryResponse
-from pymc_pcprior.probit._selection_chains import Run, Sampler, sample_models
-from pymc_pcprior.probit._selection_moves import ModelPrior, Standardised
-from pymc_pcprior.probit._selection_result import SelectionPosterior, positions_of
+from pymc_pcprior.probit._selection.chains import Run, Sampler, sample_models
+from pymc_pcprior.probit._selection.moves import ModelPrior, Standardised
+from pymc_pcprior.probit._selection.posterior import SelectionPosterior, positions_of
 from pymc_pcprior.probit.result import Labels
 
 __all__ = ["SelectionPosterior", "select"]

@@ -10,7 +10,7 @@ from scipy import special, stats
 
 import pymc_pcprior as pcp
 from pymc_pcprior import probit
-from pymc_pcprior.probit._joint_responses import MultinomialResponse
+from pymc_pcprior.probit._joint.responses import MultinomialResponse
 from tests.fit.examples import DATA, KERNEL, KINDS, NEW, fitted
 from tests.helpers import assert_close, draws_of
 

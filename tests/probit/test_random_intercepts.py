@@ -10,8 +10,8 @@ from scipy import stats
 from scipy.special import log_ndtr, logsumexp, ndtr
 
 from pymc_pcprior import probit
-from pymc_pcprior._latent_gaussian.inference.intercept_evidence import integrate_groups
-from pymc_pcprior._latent_gaussian.inference.transport import Moments, Transport
+from pymc_pcprior._latent_gaussian.inference.intercepts.evidence import integrate_groups
+from pymc_pcprior._latent_gaussian.inference.intercepts.transport import Moments, Transport
 from pymc_pcprior._latent_gaussian.models.intercepts import Factorisation, InterceptModel, Spread
 from tests.probit.group_oracles import SD_PRIOR, Quadrature, calibration, clustered, from_the_prior
 

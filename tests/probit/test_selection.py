@@ -16,7 +16,7 @@ from pymc_pcprior import probit
 from pymc_pcprior._fit.sparse_draws import describe_sparse
 from pymc_pcprior._fit.tables import describe
 from pymc_pcprior._latent_gaussian import policy
-from pymc_pcprior.probit import _selection_chains, _selection_moves
+from pymc_pcprior.probit._selection import chains, moves
 from tests.fit.examples import DATA, NEW
 from tests.probit.selection_oracles import calibration_levels, enumerated
 
@@ -49,7 +49,7 @@ def eight():
     ids=["all", "no sites", "sites"],
 )
 def test_each_kernel_agrees_with_enumeration(cycle, monkeypatch):
-    monkeypatch.setattr(_selection_chains, "Target", partial(_selection_chains.Target, cycle=cycle))
+    monkeypatch.setattr(chains, "Target", partial(chains.Target, cycle=cycle))
     X, y, (masks, probabilities, beta) = eight()
     post = probit.select(X, y, random_seed=1)
     assert post.converged
@@ -131,7 +131,7 @@ def test_separated_classes_are_not_passed_off_as_converged():
 
 @pytest.mark.usefixtures("brief")
 def test_a_full_model_is_reported(monkeypatch):
-    monkeypatch.setattr(_selection_moves, "LARGEST_MODEL", 2)
+    monkeypatch.setattr(moves, "LARGEST_MODEL", 2)
     with pytest.warns(RuntimeWarning, match="limit of 2"):
         assert not probit.select(*correlated(100, 6), random_seed=1).converged
 

@@ -16,7 +16,7 @@ from pymc_pcprior._newton import damped_newton
 from pymc_pcprior._numba.ghk import ghk
 from pymc_pcprior._numba.normal import log_cdf_terms
 from pymc_pcprior._typing import Floats
-from pymc_pcprior.probit._correlations import Correlations
+from pymc_pcprior.probit._joint.correlations import Correlations
 from pymc_pcprior.probit._whitened_prior import WhitenedPrior
 
 #: The minimax tilts suit one point. A little less does better over several, and for other parameters.

@@ -10,8 +10,8 @@ from pymc_pcprior._fit.surrogate import Cloud, Surrogate
 from pymc_pcprior._inputs.limits import check_memory
 from pymc_pcprior._latent_gaussian.inference.ep import EPFit, Sites, expectation_propagation
 from pymc_pcprior._latent_gaussian.inference.evidence import Evidence
-from pymc_pcprior._latent_gaussian.inference.intercept_evidence import intercept_evidence
-from pymc_pcprior._latent_gaussian.inference.intercept_hmc import sample_intercepts
+from pymc_pcprior._latent_gaussian.inference.intercepts.evidence import intercept_evidence
+from pymc_pcprior._latent_gaussian.inference.intercepts.hmc import sample_intercepts
 from pymc_pcprior._latent_gaussian.models.intercepts import (
     Factorisation,
     GivenSigma,

@@ -17,7 +17,7 @@ from pymc_pcprior._numba.normal import log_cdf_terms
 from pymc_pcprior._numba.selection import Target, advance, lone_gains, margins_of
 from pymc_pcprior._progress import DELAY, progress_bar
 from pymc_pcprior._typing import Floats
-from pymc_pcprior.probit._selection_moves import ModelPrior, Standardised, tuned_moves
+from pymc_pcprior.probit._selection.moves import ModelPrior, Standardised, tuned_moves
 
 CHAINS, _BATCHES = 8, 4
 #: Beyond this many draws, a chain is thinned. They can then still give an error of 0.0014.

@@ -28,12 +28,12 @@ from pymc_pcprior._numba.ghk import ghk
 from pymc_pcprior._typing import Floats
 from pymc_pcprior.priors.correlation_matrix import FrozenCorrCholesky, PCCorrCholesky
 from pymc_pcprior.probit._default_prior import DefaultPrior
+from pymc_pcprior.probit._joint.density import MultivariateDensity
+from pymc_pcprior.probit._joint.patterns import Patterns, sign_constraints
+from pymc_pcprior.probit._joint.shared import Ties
 from pymc_pcprior.probit._mixture import Unknown, integrate
-from pymc_pcprior.probit._multivariate_density import MultivariateDensity
-from pymc_pcprior.probit._patterns import Patterns, sign_constraints
 from pymc_pcprior.probit._priors import Default, PriorArguments, ScaledPrior, coefficient_prior
 from pymc_pcprior.probit._sampled import SampledRegression, check_size
-from pymc_pcprior.probit._ties import Ties
 from pymc_pcprior.probit._whitened_prior import WhitenedPrior
 from pymc_pcprior.probit.result import BaseModel, Labels, chosen_priors
 

@@ -13,8 +13,8 @@ from pymc_pcprior._latent_gaussian.clock import check_clock
 from pymc_pcprior._latent_gaussian.inference.bridge import bridge
 from pymc_pcprior._latent_gaussian.inference.chains import Chains
 from pymc_pcprior._latent_gaussian.inference.evidence import Evidence
-from pymc_pcprior._latent_gaussian.inference.intercept_hmc import InterceptHMC
-from pymc_pcprior._latent_gaussian.inference.transport import Transport
+from pymc_pcprior._latent_gaussian.inference.intercepts.hmc import InterceptHMC
+from pymc_pcprior._latent_gaussian.inference.intercepts.transport import Transport
 from pymc_pcprior._numba.group_integrals import group_integrals
 from pymc_pcprior._numba.normal import log_cdf_terms
 from pymc_pcprior._typing import Floats

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import logsumexp
 
-from pymc_pcprior._latent_gaussian.inference.noise_cells import CONSTANT, VARYING, Bulk
-from pymc_pcprior._latent_gaussian.inference.noise_walk import NoiseWalk, Point
+from pymc_pcprior._latent_gaussian.inference.noise.cells import CONSTANT, VARYING, Bulk
+from pymc_pcprior._latent_gaussian.inference.noise.walk import NoiseWalk, Point
 from pymc_pcprior._latent_gaussian.solution import Settings
 from pymc_pcprior._progress import DELAY, progress_bar
 from pymc_pcprior._typing import Floats

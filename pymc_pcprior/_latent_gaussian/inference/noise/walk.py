@@ -13,7 +13,7 @@ from pymc_pcprior._latent_gaussian import policy
 from pymc_pcprior._latent_gaussian.clock import check_clock
 from pymc_pcprior._latent_gaussian.inference.ep import EPFit, Sites, expectation_propagation
 from pymc_pcprior._latent_gaussian.inference.hmc import HMC, Position
-from pymc_pcprior._latent_gaussian.inference.noise_cells import CONSTANT, Bulk, Cells
+from pymc_pcprior._latent_gaussian.inference.noise.cells import CONSTANT, Bulk, Cells
 from pymc_pcprior._latent_gaussian.models.unknown_noise import ChainConditionals, UnknownNoise
 from pymc_pcprior._latent_gaussian.protocols import Kernel
 from pymc_pcprior._numba.kalman_chains import stretched_remainder

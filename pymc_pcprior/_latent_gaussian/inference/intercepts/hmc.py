@@ -13,7 +13,7 @@ from pymc_pcprior._latent_gaussian import policy
 from pymc_pcprior._latent_gaussian.clock import check_clock
 from pymc_pcprior._latent_gaussian.inference.chains import CHAINS, Chains
 from pymc_pcprior._latent_gaussian.inference.hmc import Position
-from pymc_pcprior._latent_gaussian.inference.transport import Moments, Transport
+from pymc_pcprior._latent_gaussian.inference.intercepts.transport import Moments, Transport
 from pymc_pcprior._latent_gaussian.models.intercepts import Factorisation, InterceptModel
 from pymc_pcprior._latent_gaussian.solution import Settings
 from pymc_pcprior._newton import damped_newton

@@ -16,8 +16,8 @@ from pymc_pcprior._fit.sparse_draws import describe_sparse
 from pymc_pcprior._inputs.limits import check_count
 from pymc_pcprior._latent_gaussian.solution import Settings
 from pymc_pcprior._typing import Floats
-from pymc_pcprior.probit._selection_chains import Run, shares_and_errors
-from pymc_pcprior.probit._selection_moves import ModelPrior, Standardised
+from pymc_pcprior.probit._selection.chains import Run, shares_and_errors
+from pymc_pcprior.probit._selection.moves import ModelPrior, Standardised
 from pymc_pcprior.probit.result import BaseModel, Labels, ProbitFit
 from pymc_pcprior.summaries._panel import Scale
 

@@ -17,15 +17,16 @@ from pymc_pcprior._fit.result import Variable
 from pymc_pcprior._fit.tables import describe
 from pymc_pcprior._latent_gaussian import policy
 from pymc_pcprior._latent_gaussian.clock import time_limit
-from pymc_pcprior._latent_gaussian.inference import filtering, noise_models
+from pymc_pcprior._latent_gaussian.inference import filtering
 from pymc_pcprior._latent_gaussian.inference.evidence import Evidence
-from pymc_pcprior._latent_gaussian.inference.noise_cells import Cells
-from pymc_pcprior._latent_gaussian.inference.noise_warm_up import run_chains, warmed_up
+from pymc_pcprior._latent_gaussian.inference.noise import kinds
+from pymc_pcprior._latent_gaussian.inference.noise.cells import Cells
+from pymc_pcprior._latent_gaussian.inference.noise.warm_up import run_chains, warmed_up
 from pymc_pcprior._latent_gaussian.inference.tally import TalliedChains
 from pymc_pcprior._latent_gaussian.models.unknown_noise import UnknownNoise
 from pymc_pcprior._latent_gaussian.solution import Settings, sampled_evidence
 from pymc_pcprior._typing import Floats
-from pymc_pcprior.probit._dynamic_result import DynamicPosterior, Last
+from pymc_pcprior.probit._dynamic.posterior import DynamicPosterior, Last
 from pymc_pcprior.probit.result import BaseModel, Labels, SampledPosterior
 
 #: A decisive Bayes factor with a larger error in its log is given only as a bound.
@@ -92,14 +93,12 @@ class LearnedDynamicPosterior(DynamicPosterior, SampledPosterior):
         return filtering.particle_filter(series.reported(np.zeros(p)), self._settings, refit, steps)
 
     @cached_property
-    def _ratios(self) -> noise_models.Estimates:
+    def _ratios(self) -> kinds.Estimates:
         with time_limit(self._settings.max_seconds):
-            return noise_models.log_evidence_ratios(
-                self._walk, self._point, self._bulk, self._settings
-            )
+            return kinds.log_evidence_ratios(self._walk, self._point, self._bulk, self._settings)
 
     def _base_models(self) -> list[BaseModel]:
-        models, decisive = [], np.log(noise_models.DECISIVE)
+        models, decisive = [], np.log(kinds.DECISIVE)
         for name, log_bf01, error in zip(self._names, *self._ratios, strict=False):
             bound = bool(log_bf01 < decisive and error > _USABLE_ERROR)
             value = decisive if bound else log_bf01
@@ -129,8 +128,8 @@ class LearnedDynamicPosterior(DynamicPosterior, SampledPosterior):
     @cached_property
     def _kinds(self) -> list[pd.DataFrame]:
         with time_limit(self._settings.max_seconds):
-            found = noise_models.kind_probabilities(self._walk, self._point, self._settings)
-        if (error := found.errors.max()) > noise_models.KIND_ERROR:
+            found = kinds.kind_probabilities(self._walk, self._point, self._settings)
+        if (error := found.errors.max()) > kinds.KIND_ERROR:
             message = f"selection has an error of {error:.2g}. Raise max_seconds to reduce it."
             warnings.warn(message, RuntimeWarning, stacklevel=4)
         index = pd.Index(self._names, name="state")

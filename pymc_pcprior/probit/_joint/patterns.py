@@ -10,7 +10,7 @@ import pandas as pd
 from pymc_pcprior._inputs.parameters import by_label
 from pymc_pcprior._latent_gaussian.models.coefficients import Constraints
 from pymc_pcprior._typing import Floats
-from pymc_pcprior.probit._ties import Ties, output_rows
+from pymc_pcprior.probit._joint.shared import Ties, output_rows
 
 MAX_JOINT_OUTCOMES = 10
 

@@ -25,8 +25,8 @@ from pymc_pcprior._latent_gaussian.solution import Settings
 from pymc_pcprior._typing import Floats
 from pymc_pcprior.priors.scale import PCSigma
 from pymc_pcprior.probit._default_prior import DEFAULT_SD, DefaultPrior
-from pymc_pcprior.probit._group_methods import solve_groups
-from pymc_pcprior.probit._group_response import GroupResponse
+from pymc_pcprior.probit._groups.methods import solve_groups
+from pymc_pcprior.probit._groups.response import GroupResponse
 from pymc_pcprior.probit._priors import PriorArguments, ScaledPrior, coefficient_prior
 from pymc_pcprior.probit.result import BaseModel, Labels, ProbitFit
 

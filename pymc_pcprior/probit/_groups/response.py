@@ -9,7 +9,7 @@ import pandas as pd
 from pymc_pcprior._fit.data import Data
 from pymc_pcprior._fit.response import Draws, Predictive
 from pymc_pcprior._inputs.groups import finest_grouping
-from pymc_pcprior._latent_gaussian.inference.intercept_evidence import integrate_groups
+from pymc_pcprior._latent_gaussian.inference.intercepts.evidence import integrate_groups
 from pymc_pcprior._latent_gaussian.models.intercepts import SMALLEST_SD
 from pymc_pcprior._typing import Floats
 from pymc_pcprior.probit._responses import BinaryResponse

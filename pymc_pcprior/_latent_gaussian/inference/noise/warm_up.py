@@ -9,8 +9,8 @@ from pymc_pcprior._latent_gaussian import policy
 from pymc_pcprior._latent_gaussian.clock import TooCostlyError
 from pymc_pcprior._latent_gaussian.inference.chains import CHAINS, Chains
 from pymc_pcprior._latent_gaussian.inference.ep import Sites
-from pymc_pcprior._latent_gaussian.inference.noise_cells import VARYING, Bulk, Cells
-from pymc_pcprior._latent_gaussian.inference.noise_walk import NoiseWalk, Point, Stretch
+from pymc_pcprior._latent_gaussian.inference.noise.cells import VARYING, Bulk, Cells
+from pymc_pcprior._latent_gaussian.inference.noise.walk import NoiseWalk, Point, Stretch
 from pymc_pcprior._latent_gaussian.inference.tally import TalliedChains
 from pymc_pcprior._latent_gaussian.models.unknown_noise import UnknownNoise
 from pymc_pcprior._latent_gaussian.solution import Settings

@@ -1,0 +1,1 @@
+"""Learn random intercepts with their sds."""

@@ -1,0 +1,1 @@
+"""Learn the noise of a time series' states."""

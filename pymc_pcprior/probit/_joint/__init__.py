@@ -1,0 +1,1 @@
+"""Several outcomes or classes in each row."""
