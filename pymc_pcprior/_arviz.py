@@ -41,3 +41,11 @@ def as_chains(draws: NDArray[Any]) -> NDArray[Any]:
     """Four chains, so that ArviZ has an R-hat, if there are 16 or more draws that divide evenly."""
     chains = 1 if len(draws) % 4 or len(draws) < 16 else 4
     return draws.reshape(chains, len(draws) // chains, *draws.shape[1:])
+
+
+def unrounded_compare(results: Mapping[str, Any], **options: Any) -> Any:
+    """ArviZ's table. From version 1 it would round the stored values to about two digits."""
+    import arviz as az
+
+    rounding = {} if az.__version__.startswith("0.") else {"round_to": "none"}
+    return az.compare(results, **rounding | options)

@@ -16,11 +16,14 @@ from pymc_pcprior._fit.result import SAVED_LEVELS, Fit, Variable
 from pymc_pcprior._fit.tables import interval_levels
 from pymc_pcprior._inputs.design import dense
 from pymc_pcprior._typing import Floats
+from pymc_pcprior.probit._groups.posterior import GroupEffects
+from pymc_pcprior.probit._joint.patterns import Patterns
 from pymc_pcprior.summaries._panel import Scale
 
 
-class LoadedFit(Fit):
-    """A fit from :func:`load`. It has every method of :class:`Fit`, on the draws that were saved.
+class LoadedFit(GroupEffects, Patterns, Fit):
+    """A fit from :func:`load`. It has every method of :class:`Fit`, on the draws that were saved,
+    and ``group_effects`` or ``predict_joint`` if the original had.
 
     It also has the figures of the fit that was saved: ``log_bf01``, ``log_bayes_factors``, ``alpha``
     and ``nu`` of a fit of a shape, or ``mean``, ``sd``, ``classes``, ``method`` and, if it had been
@@ -34,7 +37,7 @@ class LoadedFit(Fit):
         }
         response = Response.kinds[saved["kind"]].from_plain(saved["response"])
         super().__init__("", storage.data_from_plain(saved["data"], scope), response, variables)
-        for name, plain in saved.get("sparse_draws", {}).items():
+        for name, plain in saved["sparse_draws"].items():
             draws[name] = storage.sparse_from_plain(plain).tocsc()
         self._saved, self._draws = saved, {name: draws[name] for name in variables}
         for name, value in saved["figures"].items():
@@ -61,7 +64,7 @@ class LoadedFit(Fit):
         return self._saved["header"]
 
     def _body(self) -> list[str]:
-        return self._saved.get("body") or super()._body()
+        return self._saved["body"]
 
     def _footer(self) -> list[str]:
         return self._saved["footer"]
@@ -86,6 +89,16 @@ class LoadedFit(Fit):
         ends = self._describe(name, interval_levels(prob), variable.size)[:, 2:]
         low, high = ends.T.reshape(2, *self._draws[name].shape[1:])
         return low, high
+
+
+    def _pattern_probabilities(self, X: Any, signs: Floats) -> Floats:
+        design, predictive = self._data.columns.matrix(X), self._predictive.prepared(500)
+        blocks = []
+        for _, predictor in predictive.predictors(design, np.arange(design.shape[0]), None):
+            outcomes = (np.tile(1 * (own > 0), (len(predictor), 1)) for own in signs)
+            logs = [self._response.log_likelihood(predictive.draws, predictor, y) for y in outcomes]
+            blocks.append(np.exp(logs).mean(2).T)
+        return np.concatenate(blocks)
 
 
 def load(path: Any, *, trusted: bool = False) -> LoadedFit:

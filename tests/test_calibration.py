@@ -6,10 +6,12 @@ from tests.calibration import DEGREES, STUDIES, smallest_p_value
 
 
 @pytest.mark.parametrize("study", STUDIES)
+@pytest.mark.slow
 def test_true_values_fall_uniformly_in_their_posteriors(study):
     assert smallest_p_value(study(80)) > 1e-3
 
 
+@pytest.mark.slow
 def test_default_prior_on_nu_covers_heavy_tails_and_raises_few_false_alarms():
     rng, priors = np.random.default_rng(1), [DEGREES, pcp.PCStudentDF.frozen(standardized=True)]
 

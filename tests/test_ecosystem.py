@@ -128,6 +128,7 @@ def test_pymc_extras_composes_the_priors(xdist):
     assert_follows(pm.draw(model["x_nu"], random_seed=1), pcp.PCStudentDF.frozen(3).cdf, 0.06)
 
 
+@pytest.mark.slow
 def test_loo_compare_and_prior_sensitivity():
     # Exact quantiles: a random sample may look half-normal, and then any prior matters.
     y = stats.skewnorm(5).ppf((np.arange(300) + 0.5) / 300) - stats.skewnorm(5).mean()

@@ -33,6 +33,7 @@ def profile_mode(y, theta):
     return optimize.minimize(lambda v: loss(v, v[2]), [*fits[best].x, grid[best]]).x[2]
 
 
+@pytest.mark.slow
 def test_each_of_many_shapes_gets_its_own_side():
     shapes, thetas = [5, -5, 0, 0.7, -3, 5], np.array([0.5, 0.5, 0.5, 2, 0.5, 15])
     samples = [500 + 20 * quantiles(alpha, 400) for alpha in shapes]

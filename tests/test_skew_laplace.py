@@ -72,6 +72,7 @@ def test_finds_the_mode_beyond_the_kink():
     assert np.quantile(alpha, [0.05, 0.5, 0.95]) == pytest.approx(exact, rel=0.03)
 
 
+@pytest.mark.slow
 def test_a_bym2_model_is_refused():
     path = np.eye(7, k=1) + np.eye(7, k=-1)
     W = np.kron(path, np.eye(7)) + np.kron(np.eye(7), path)
@@ -92,6 +93,7 @@ def test_a_bym2_model_is_refused():
     assert table.loc["sigma", "note"] == "poor approximation"
 
 
+@pytest.mark.slow
 def test_a_second_mode_is_refused():
     with pm.Model():
         pm.Normal("y", pcp.PCCorrelation("rho") ** 2, 0.01, observed=0.4)

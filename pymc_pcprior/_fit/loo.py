@@ -9,6 +9,7 @@ import xarray as xr
 from scipy.special import logsumexp
 
 from pymc_pcprior._arviz import as_chains, to_arviz
+from pymc_pcprior._arviz import unrounded_compare
 from pymc_pcprior._fit.data import Data
 from pymc_pcprior._fit.response import Predictive
 from pymc_pcprior._inputs.groups import finest_grouping
@@ -111,8 +112,6 @@ def compare(fits: Mapping[str, Any], **options: Any) -> Any:
     .. [1] Vehtari, A., Gelman, A. and Gabry, J. (2017). Practical Bayesian model evaluation using
        leave-one-out cross-validation and WAIC. Statistics and Computing, 27, 1413-1432.
     """
-    import arviz as az
-
     if not isinstance(fits, Mapping) or len(fits) < 2:
         raise TypeError("compare takes a dict of two or more fits, such as {'a': fit, 'b': other}.")
     (first, reference), *others = ((name, _observations(fit._data)) for name, fit in fits.items())
@@ -124,4 +123,4 @@ def compare(fits: Mapping[str, Any], **options: Any) -> Any:
                 f"{first!r} and {name!r} were not fitted to the same outcomes, so their predictive "
                 "densities cannot be compared. Use the same rows, in the same order and units."
             )
-    return az.compare({name: fit.loo() for name, fit in fits.items()}, **options)
+    return unrounded_compare({name: fit.loo() for name, fit in fits.items()}, **options)

@@ -29,7 +29,8 @@ def add_legend(ax: Axes, title: str | None = None, **options: Any) -> None:
     legend = ax.legend(
         handles,
         [str(a.get_label()) for a in handles],
-        frameon=False,
+        edgecolor="none",
+        framealpha=0.85,
         fontsize="small",
         title=title,
         **options,
@@ -166,6 +167,8 @@ def draw_effect(
             turn = {"rotation": 30, "ha": "right"} if sum(len(str(v)) for v in levels) > 40 else {}
             panel.set_xticks(grid, list(map(str, levels)), parse_math=False, **turn)
             panel.set_xlim(-0.5, len(levels) - 0.5)
+        else:
+            panel.locator_params(axis="x", nbins=5)
         label_axes(
             panel, variable, response.label(data.outcome), "" if outputs is None else outputs[k]
         )

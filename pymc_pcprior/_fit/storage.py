@@ -129,5 +129,5 @@ def data_from_plain(plain: dict[str, Any], scope: Any) -> Data:
     else:
         columns = Columns(**columns)
     restored: Any = {"coords": coords, "design": design, "columns": columns, "known": known}
-    restored["groups"] = {name: Grouping(*own) for name, own in plain.get("groups", {}).items()}
+    restored["groups"] = {name: Grouping(*own) for name, own in plain["groups"].items()}
     return Data(**plain | restored)

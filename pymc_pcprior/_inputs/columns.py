@@ -77,7 +77,7 @@ def refuse_rows(bad: Any, labels: pd.Index, problem: str) -> None:
         others = f" and {rows.size - 1} more" if rows.size > 1 else ""
         raise ValueError(
             f"{problem} in row {labels[rows[:1]].tolist()[0]!r}{others}. Fill in or drop such rows"
-            + (', as a fit does with missing="drop".' if problem.endswith("missing") else ".")
+            + ('; when fitting, missing="drop" does so.' if problem.endswith("missing") else ".")
         )
 
 

@@ -68,7 +68,8 @@ def factor_levels(column: pd.Series, name: str, *, declared: bool = False) -> li
         raise ValueError(
             f"{name} looks like numbers, but holds the text {levels[codes[row]]!r} in row "
             f"{column.index.tolist()[row]!r}. Convert it to numbers (see the options na_values, "
-            "decimal and thousands of pandas.read_csv), or make it categorical if it is a factor."
+            "decimal and thousands of pandas.read_csv). If it is a factor, make it categorical, or "
+            "put it in C() in a formula."
         )
     if not declared and len(levels) > max(_MANY_LEVELS, len(column) / 2):
         raise ValueError(

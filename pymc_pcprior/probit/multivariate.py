@@ -95,6 +95,12 @@ def _known_covariance(cov: Any, outcomes: list[Any]) -> Floats:
     return covariance("cov", by_label("cov", cov, outcomes), len(outcomes))
 
 
+def _note_on_labels(coded: dict[Any, Any]) -> str:
+    """Which label counts as 1, for the outcomes that are not plain 0 and 1."""
+    events = [f"{name} = {own.labels[1]!r}" for name, own in coded.items() if own.labels[1] != 1]
+    return f"\nCounted as 1: {', '.join(events)}" if events else ""
+
+
 def fit_multivariate(
     X: Any,
     Y: Any,
@@ -186,7 +192,7 @@ def fit_multivariate(
     known_cov = np.eye(size) if cov is None else _known_covariance(cov, names)
     title = f"Multivariate probit: {len(outcomes)} rows, {size} outcomes"
     labels = Labels(
-        title + " with shared coefficients" * bool(shared) + note_on_gaps(outcomes, "Y"),
+        title + " with shared coefficients" * bool(shared) + note_on_gaps(outcomes, "Y") + _note_on_labels(coded),
         {"coefficient": ties.names}
         if ties
         else {"outcome": names, "coefficient": data.columns.names},

@@ -63,6 +63,7 @@ def test_evidence_and_draws_match_a_grid(case, given):
 
 
 @pytest.mark.parametrize("case", CASES)
+@pytest.mark.slow
 def test_regression_matches_a_grid(case):
     function, log_pdf, prior, errors = CASES[case]
     x = np.linspace(-1.5, 1.5, 15)
@@ -131,6 +132,7 @@ def test_long_one_sided_sample_matches_a_grid():
     )
 
 
+@pytest.mark.slow
 def test_both_modes_of_a_robust_regression_count():
     # Two far points with leverage support a line of their own.
     rng = np.random.default_rng(0)

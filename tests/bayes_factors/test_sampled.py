@@ -39,6 +39,7 @@ def ais_model(y, fit):
     return as_idata(**posterior), model
 
 
+@pytest.mark.slow
 def test_tails_agree_with_the_one_call_fit_at_every_rate():
     y = AIS["bmi"][AIS["sex"] == "f"].to_numpy()
     fit = pcp.fit_student_t(y)

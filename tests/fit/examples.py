@@ -46,6 +46,14 @@ KINDS = {
     "dynamic": lambda: probit.fit_dynamic(
         "ill ~ x", DATA, W=[0.05, 0], P0=1, G=0.98, random_seed=1
     ),
+    "groups": lambda: probit.fit("ill ~ x + (1 | group)", DATA, random_seed=1),
+    "ordinal": lambda: probit.fit_ordinal("I(size // 2) ~ x + group", DATA, random_seed=1),
+    "correlations": lambda: probit.fit_multivariate(
+        "ill + tired ~ x", DATA, shared=True, varying={"dose": {"ill": "dose"}}, random_seed=1
+    ),
+    "learned_gp": lambda: probit.fit_gp("ill ~ x", DATA, random_seed=1),
+    "learned_dynamic": lambda: probit.fit_dynamic("ill ~ x", DATA, draws=500, random_seed=1),
+    "selection": lambda: probit.select("ill ~ x + group + np.log(dose)", DATA, random_seed=1),
 }
 
 

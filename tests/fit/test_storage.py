@@ -61,6 +61,19 @@ def test_a_loaded_fit_keeps_its_figures(tmp_path):
     assert_close(loaded.predict_proba(NEW), fit.predict_proba(NEW), 0.02)
 
 
+def test_a_loaded_fit_keeps_its_models_own_methods(tmp_path):
+    for kind in ("groups", "multivariate", "correlations"):
+        fitted(kind).save(tmp_path / kind)
+    effects = pcp.load(tmp_path / "groups").group_effects()
+    pd.testing.assert_frame_equal(effects, fitted("groups").group_effects(), check_index_type=False)
+    for kind in ("multivariate", "correlations"):
+        loaded = pcp.load(tmp_path / kind)
+        assert_close(loaded.predict_joint(NEW), fitted(kind).predict_joint(NEW), 0.03)
+        assert "Counted as 1: ill = 'yes'\n" in str(loaded)
+    with pytest.raises(TypeError, match="no random intercepts"):
+        loaded.group_effects()
+
+
 @pytest.mark.parametrize("kind", KINDS)
 def test_files_of_format_1_still_open(kind):
     """These files must never be written again: they stand for those that users hold."""
@@ -72,7 +85,7 @@ def test_files_of_format_1_still_open(kind):
     assert_close(
         loaded.predict(new).to_numpy()[:, 0],
         expected["predict"],
-        0.03 if kind in ("gp", "dynamic") else 1e-9,
+        0.03 if kind.endswith(("gp", "dynamic")) else 1e-9,
     )
 
 

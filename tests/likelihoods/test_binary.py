@@ -135,6 +135,7 @@ def test_separated_data_match_quadrature():
     ("likelihood", "prior", "truth"),
     [(pcp.SkewProbit, pcp.PCSkewShape, 4.0), (pcp.Robit, pcp.PCStudentDF, 3.0)],
 )
+@pytest.mark.slow
 def test_links_recover_their_parameters(likelihood, prior, truth):
     rng = np.random.default_rng(1)
     x = rng.normal(size=1500)
@@ -154,6 +155,7 @@ def test_links_recover_their_parameters(likelihood, prior, truth):
     assert idata.log_likelihood["y"].dims == ("chain", "draw", "row")
 
 
+@pytest.mark.slow
 def test_unscaled_predictors_start_and_match_exact_draws():
     # At the jittered start the linear predictor is in the hundreds.
     rng = np.random.default_rng(1)

@@ -25,6 +25,7 @@ def test_offset_carries_the_prior_of_the_mean(alpha):
     assert logp == pytest.approx(stats.norm(1, 2).logpdf(value) + np.log(slope))
 
 
+@pytest.mark.slow
 def test_half_normal_data_give_the_whole_tail_without_divergences():
     y = stats.halfnorm.ppf((np.arange(40) + 0.5) / 40)
     with pm.Model():

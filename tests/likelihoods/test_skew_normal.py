@@ -138,6 +138,7 @@ def test_censored_truncated_and_icdf_have_gradients():
     )
 
 
+@pytest.mark.slow
 def test_truncated_draws_far_in_the_upper_tail():
     # Beyond 50 the probability underflows. This far out the density is twice the normal's.
     lower = np.array([10, 50])

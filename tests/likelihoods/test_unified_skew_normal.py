@@ -80,6 +80,7 @@ def test_probit_posterior_has_its_density_and_gradient():
     )
 
 
+@pytest.mark.slow
 def test_as_a_prior_under_nuts():
     first, whole = (probit.fit(X[:n], Y[:n], prior_cov=OMEGA, random_seed=1) for n in (6, 12))
     with pm.Model(coords={"coefficient": ["a", "b"]}):

@@ -64,11 +64,12 @@ def check_backend(family, mode):
     assert stats.kstest(draws, family.frozen(family.theta).cdf).pvalue > 1e-3
 
 
-@pytest.mark.parametrize("mode", [DEFAULT, "JAX"])
+@pytest.mark.parametrize("mode", [DEFAULT, pytest.param("JAX", marks=pytest.mark.slow)])
 def test_compiled_graphs_match_the_oracle(family, mode):
     check_backend(family, mode)
 
 
+@pytest.mark.slow
 def test_jax_differentiates_the_logp_itself(family):
     # NumPyro and BlackJAX never see PyTensor's gradient.
     import jax

@@ -114,6 +114,7 @@ def test_derived_prior_with_a_limiting_base_model():
     assert_close(prior.logpdf(x), pcp.PCStudentDF.frozen(4).logpdf(x), 1e-6)
 
 
+@pytest.mark.slow
 def test_derived_prior_under_nuts_and_jax():
     derived = pcp.derive_pc_prior(lambda k: pm.Beta.dist(k, k), 1, POSITIVE, name="PCBeta")
     x, at = pt.dvector(), np.array([0.2, 0.99, 1.7, 50])

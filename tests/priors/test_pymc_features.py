@@ -26,6 +26,7 @@ def both_priors():
 
 @pytest.mark.parametrize("backend", ["C", "Numba"])
 @pytest.mark.parametrize("name", ["skew_shape", "student_df"])
+@pytest.mark.slow
 def test_both_compiled_backends_under_this_version(name, backend):
     check_backend(FAMILIES[name], BACKENDS[backend])
 
@@ -45,6 +46,7 @@ def test_samplers_recover_the_priors(both_priors, options):
     assert_follows(draws_of(idata, "nu"), DEGREES.cdf, 0.06)
 
 
+@pytest.mark.slow
 def test_no_chain_reaches_the_false_mode_of_student_t():
     y = np.random.default_rng(0).normal(170, 10, 2000)
     with pm.Model():
@@ -68,6 +70,7 @@ def test_gradient_is_finite_at_the_kink():
 @pytest.mark.parametrize(
     ("prior", "x"), [(pcp.PCSkewShape, -1.5), (pcp.PCSkewShape, 0.01), (pcp.PCStudentDF, 6.0)]
 )
+@pytest.mark.slow
 def test_other_derivatives_match_finite_differences(prior, x):
     point = pt.dvector()
     rv = prior.dist(point[1])
@@ -162,6 +165,7 @@ def test_do():
     )
 
 
+@pytest.mark.slow
 def test_map_and_advi_match_quadrature():
     y = stats.skewnorm(3).rvs(200, random_state=1)
     with pm.Model():
@@ -192,6 +196,7 @@ def test_printing_and_pickling(both_priors):
 
 
 @pytest.mark.filterwarnings("ignore:.*experimental")
+@pytest.mark.slow
 def test_pymc_dims():
     import pymc.dims as pmd
 

@@ -201,6 +201,7 @@ def test_each_model_reduces_to_the_plain_probit():
     ("case", "size"),
     [("multivariate", (60, 3)), ("multinomial", (60, 3)), ("gp", (40,)), ("dynamic", (60,))],
 )
+@pytest.mark.slow
 def test_default_method_matches_nuts(case, size):
     fit, model, name = getattr(equivalents, case)(*size)
     posterior, draws = (
@@ -236,6 +237,7 @@ def test_class_names_change_nothing():
     assert_close(first.predict_proba(X), second.predict_proba(X)[:, ::-1], 1e-3)
 
 
+@pytest.mark.slow
 def test_long_series_tracks_its_state():
     rng = np.random.default_rng(1)
     truth = np.sin(np.arange(100_000) / 2000)

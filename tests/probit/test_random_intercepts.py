@@ -123,6 +123,7 @@ def test_large_groups_whose_outcomes_are_alike_converge():
 
 
 @pytest.mark.slow
+@pytest.mark.slow
 def test_true_values_fall_uniformly_in_their_posteriors():
     assert stats.kstest(calibration(90, SEED), "uniform").pvalue.min() > 2e-4
 

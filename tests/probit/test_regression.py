@@ -233,6 +233,7 @@ def test_skew_normal_prior():
     truth.check(probit.fit(X, Y, prior=prior, random_seed=1))
 
 
+@pytest.mark.slow
 def test_correlated_sun_prior():
     sun = probit.SUN(MEAN, COV, [[0.5, 0.1], [0.0, 0.4]], [0.3, -0.5], [[1, 0.4], [0.4, 1]])
     prior = pcp.UnifiedSkewNormal.dist(*sun)

@@ -78,7 +78,33 @@ def _dimensions(names: list[str]) -> list[str]:
     return dims
 
 
-class GroupPosterior(ProbitFit):
+class GroupEffects:
+    """What a fit with random intercepts adds, also when it is loaded."""
+
+    def group_effects(self, prob: float = 0.95) -> pd.DataFrame:
+        """Summarise each group's intercept, as a deviation from the common one.
+
+        Parameters
+        ----------
+        prob : float, default 0.95
+            The mass of the equal-tailed intervals.
+
+        Returns
+        -------
+        DataFrame
+            The columns of :meth:`summary`, indexed by the grouping and the group.
+        """
+        fit: Any = self
+        if not (groups := fit._data.groups):
+            raise TypeError("This fit has no random intercepts.")
+        levels, tables = interval_levels(prob), {}
+        for (name, own), variable in zip(groups.items(), fit._response.effects, strict=True):
+            table = fit._describe(variable, levels, own.size)
+            tables[name] = pd.DataFrame(table, own.levels, summary_columns(levels))
+        return pd.concat(tables, names=["grouping", "group"])
+
+
+class GroupPosterior(GroupEffects, ProbitFit):
     """The result of :func:`fit` with random intercepts. It has the members of :class:`ProbitFit`.
 
     :meth:`sample` draws ``beta``; ``sigma``, along the dimension ``grouping``; and each grouping's
@@ -155,25 +181,6 @@ class GroupPosterior(ProbitFit):
     def _fixed_draws(self, count: int) -> Draws:
         with time_limit(self._settings.max_seconds):
             return self._named(self._solution.fixed_draws(count))
-
-    def group_effects(self, prob: float = 0.95) -> pd.DataFrame:
-        """Summarise each group's intercept, as a deviation from the common one.
-
-        Parameters
-        ----------
-        prob : float, default 0.95
-            The mass of the equal-tailed intervals.
-
-        Returns
-        -------
-        DataFrame
-            The columns of :meth:`summary`, indexed by the grouping and the group.
-        """
-        levels, tables = interval_levels(prob), {}
-        for name, own in self._data.groups.items():
-            table = self._describe(self._effects[name], levels, own.size)
-            tables[name] = pd.DataFrame(table, own.levels, summary_columns(levels))
-        return pd.concat(tables, names=["grouping", "group"])
 
     def predict_proba(self, X: Any, offset: Any = None, groups: Any = None) -> Floats:
         """The posterior predictive probability that ``y`` is 1.

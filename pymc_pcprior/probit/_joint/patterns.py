@@ -39,6 +39,8 @@ class Patterns:
         DataFrame
             A row for each new row, and a column for each pattern.
         """
+        if not isinstance(getattr(self, "classes", None), dict):
+            raise TypeError("Only a multivariate probit has patterns of outcomes.")
         size = len(self.classes)
         if patterns is None and size > MAX_JOINT_OUTCOMES:
             raise ValueError(

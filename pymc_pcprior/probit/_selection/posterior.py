@@ -85,6 +85,7 @@ class SelectionPosterior(ProbitFit):
         self.inclusion = pd.Series(shares, self._names[self._slopes], name="inclusion")
         self.inclusion_error = pd.Series(errors, self.inclusion.index, name="inclusion_error")
         always = prior.forced.size - (data.columns.intercept is not None)
+        self._besides = f", besides the {always} always in" if always else ""
         self._sizes = np.diff(self._included.indptr) - always
         if prior.rate is None:
             self.priors = {"inclusion rate": stats.beta(1, prior.against)}
@@ -217,7 +218,7 @@ class SelectionPosterior(ProbitFit):
         low, high = np.quantile(self._sizes, [0.025, 0.975], method="nearest")
         return [
             *lines,
-            f"Columns selected: {self._sizes.mean():.1f} on average, {low} to {high} (95%)",
+            f"Columns selected: {self._sizes.mean():.1f} on average, {low} to {high} (95%){self._besides}",
         ]
 
     def _plot(self, ax: Any, prob: float, max_rows: int) -> Any:
