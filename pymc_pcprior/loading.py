@@ -21,6 +21,11 @@ from pymc_pcprior.probit._joint.patterns import Patterns
 from pymc_pcprior.summaries._panel import Scale
 
 
+def _row_labels(rows: list[Any] | None) -> list[Any] | None:
+    """JSON turns compound labels into lists."""
+    return rows and [tuple(row) if isinstance(row, list) else row for row in rows]
+
+
 class LoadedFit(GroupEffects, Patterns, Fit):
     """A fit from :func:`load`. It has every method of :class:`Fit`, on the draws that were saved,
     and ``group_effects`` or ``predict_joint`` if the original had.
@@ -32,7 +37,7 @@ class LoadedFit(GroupEffects, Patterns, Fit):
 
     def __init__(self, saved: dict[str, Any], draws: Draws, scope: Any) -> None:
         variables = {
-            name: Variable(storage.coords_from_plain(coords), rows, has_mean)
+            name: Variable(storage.coords_from_plain(coords), _row_labels(rows), has_mean)
             for name, (coords, rows, has_mean) in saved["variables"].items()
         }
         response = Response.kinds[saved["kind"]].from_plain(saved["response"])
@@ -89,7 +94,6 @@ class LoadedFit(GroupEffects, Patterns, Fit):
         ends = self._describe(name, interval_levels(prob), variable.size)[:, 2:]
         low, high = ends.T.reshape(2, *self._draws[name].shape[1:])
         return low, high
-
 
     def _pattern_probabilities(self, X: Any, signs: Floats) -> Floats:
         design, predictive = self._data.columns.matrix(X), self._predictive.prepared(500)
