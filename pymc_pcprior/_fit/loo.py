@@ -8,8 +8,7 @@ import numpy as np
 import xarray as xr
 from scipy.special import logsumexp
 
-from pymc_pcprior._arviz import as_chains, to_arviz
-from pymc_pcprior._arviz import unrounded_compare
+from pymc_pcprior._arviz import as_chains, to_arviz, unrounded_compare
 from pymc_pcprior._fit.data import Data
 from pymc_pcprior._fit.response import Predictive
 from pymc_pcprior._inputs.groups import finest_grouping

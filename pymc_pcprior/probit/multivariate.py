@@ -192,7 +192,10 @@ def fit_multivariate(
     known_cov = np.eye(size) if cov is None else _known_covariance(cov, names)
     title = f"Multivariate probit: {len(outcomes)} rows, {size} outcomes"
     labels = Labels(
-        title + " with shared coefficients" * bool(shared) + note_on_gaps(outcomes, "Y") + _note_on_labels(coded),
+        title
+        + " with shared coefficients" * bool(shared)
+        + note_on_gaps(outcomes, "Y")
+        + _note_on_labels(coded),
         {"coefficient": ties.names}
         if ties
         else {"outcome": names, "coefficient": data.columns.names},

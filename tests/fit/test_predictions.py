@@ -224,7 +224,9 @@ def test_compare_ranks_fits_of_the_same_outcomes():
     fits = {name: probit.fit(f"ill ~ {name}", DATA, method="ep") for name in ("dose", "x")}
     table = pcp.compare(fits)
     assert list(table.index) == ["x", "dose"]
-    assert table.filter(regex="^elpd(_loo)?$").diff().iloc[1, 0] == pytest.approx(-abs(table["elpd_diff"].iloc[1]))
+    assert table.filter(regex="^elpd(_loo)?$").diff().iloc[1, 0] == pytest.approx(
+        -abs(table["elpd_diff"].iloc[1])
+    )
     with pytest.raises(ValueError, match="not fitted to the same outcomes"):
         pcp.compare({"size": fitted("skew_normal"), "its log": fitted("skew_t")})
 
