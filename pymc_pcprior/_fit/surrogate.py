@@ -29,7 +29,7 @@ _DEGREES, _REACH = 6, 4.0
 _DEPTH = 12.0
 #: If most of the first fits are this far below the best, the posterior is too sharp or too far to be
 #: found by narrowing down. The search then climbs to its mode, and takes the curvature over a step.
-_CLIMB_FROM_PRIOR, _CLIMB_FROM_POSTERIOR = (60.0, 0.1), (20.0, 0.7)
+_CLIMB_FROM_PRIOR, _CLIMB_FROM_POSTERIOR = (60.0, 0.1), (20.0, 1.4)
 
 
 class Frame(NamedTuple):
@@ -149,16 +149,17 @@ class Surrogate:
         self._log_likelihood, self._size, self._tolerance = log_likelihood, size, tolerance
         self.frame = frame or Frame(np.zeros(size), np.eye(size))
         self._terms = (size + 1) * (size + 2) // 2  # Those of a quadratic.
-        self._start()
+        self._start(2 if frame else 2 * size)
         sharp, step = _CLIMB_FROM_POSTERIOR if frame else _CLIMB_FROM_PRIOR
         if np.median(self._heights) < self._heights.max() - sharp:
             self.frame = self._at_mode(step)
-            self._start()
+            self._start(2)
 
-    def _start(self) -> None:
+    def _start(self, spare: int) -> None:
+        """Begin anew, with this many more fits than determine a quadratic."""
         self.points, self._heights, self.change = np.empty((0, self._size)), np.empty(0), 1.0
         self._spline = lambda points: _log_prior(self.frame.whiten(points))
-        self._add(self._terms + 2 * self._size)
+        self._add(self._terms + spare)
 
     def _height(self, point: Floats) -> float:
         return self._log_likelihood(point) + float(_log_prior(point[None])[0])

@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import special, stats
 
-from pymc_pcprior._fit.surrogate import Surrogate
+from pymc_pcprior._fit.surrogate import Frame, Surrogate
 from tests.helpers import assert_close
 
 
@@ -22,6 +22,13 @@ def test_a_normal_likelihood_of_any_sharpness(size, power, seed):
     cov = np.eye(size) - np.linalg.inv(total)
     assert_close(cloud.frame.whiten(np.linalg.solve(total, centre)), 0, 0.01)
     assert_close(np.linalg.solve(cloud.frame.root, np.linalg.cholesky(cov)), np.eye(size), 0.01)
+
+
+def test_a_search_recovers_from_a_start_that_is_far_off():
+    likelihood = stats.multivariate_normal([1.0, -1.0], 1e-4 * np.array([[1, 0.9], [0.9, 1]]))
+    cloud = Surrogate(likelihood.logpdf, 2, Frame(np.array([0.5, 0.0]), 0.03 * np.eye(2))).settle()
+    expected = stats.multivariate_normal(cov=likelihood.cov + np.eye(2)).logpdf(likelihood.mean)
+    assert cloud.log_evidence == pytest.approx(expected, abs=0.01)
 
 
 def test_a_curved_ridge_and_its_correction_match_quadrature():

@@ -13,6 +13,7 @@ from scipy import special, stats
 
 import pymc_pcprior as pcp
 from pymc_pcprior import probit
+from pymc_pcprior._latent_gaussian import policy
 from pymc_pcprior.probit._gp.kernels import as_matern, evaluate
 from pymc_pcprior.probit._gp.knot_model import Rows
 from pymc_pcprior.probit._gp.lattice import Lattice
@@ -34,14 +35,19 @@ def test_the_learned_posterior_matches_weighted_prior_draws(inputs):
     log_weights = special.log_ndtr((2 * y - 1) * f[:, :7]).sum(1) - np.log(len(f) / 4)
     log_weights -= 0.75 * eta * np.log(20) / 2.5  # The sds depend on rare, large amplitudes.
     truth = Weighted(f[:, :7], log_weights)
-    fit = probit.fit_gp(points[:7], y, random_seed=1)
-    truth.check(fit, evidence_slack=0.04)
+    fit = probit.fit_gp(points[:7], y, random_seed=1, draws=16_000)
+    assert_close((fit.mean - truth.mean) / truth.sd, 0, 0.06)
+    assert_close(fit.sd / truth.sd, 1, 0.08)
+    assert fit.log_evidence == pytest.approx(truth.log_evidence, abs=0.06)
+    # The tails of f are too heavy for the sd of some draws, so these are judged as probabilities.
+    chances, drawn = Weighted(special.ndtr(f), log_weights), special.ndtr(fit.draw(4000))
+    assert_close([drawn.mean(0), drawn.std(0)], [chances.mean[:7], chances.sd[:7]], 0.015)
     table, weights = fit.summary(0.8)[7:], truth.weights
     for end, level in [("10%", 0.1), ("90%", 0.9)]:
         assert_close(weights @ (np.c_[ls, eta] < table[end].to_numpy()), level, 0.025)
     new = Weighted(f[:, 7], log_weights)
-    assert_close(np.ravel(fit.predict_latent(points[7:])), [new.mean, new.sd], 0.05)
-    assert_close(fit.draw_latent(points[7:], 4000).std(), new.sd, 0.06)
+    assert_close((np.ravel(fit.predict_latent(points[7:])) - [new.mean, new.sd]) / new.sd, 0, 0.08)
+    assert_close(special.ndtr(fit.draw_latent(points[7:], 4000)).std(), chances.sd[7], 0.015)
     for predicted in (fit.predict_proba(points[7:]), fit.predict(points[7:])["mean"]):
         assert_close(predicted, weights @ special.ndtr(f[:, 7]), 0.02)
     draws = fit.sample(8000).posterior
@@ -202,6 +208,15 @@ def test_too_few_knots_are_reported():
             points, y, 4 * cov.Matern32(2, 0.004), approximation="knots", max_seconds=2
         )
     assert "NOT CONVERGED" in str(fit)
+
+
+@pytest.mark.filterwarnings("ignore:The evidence had not settled")
+def test_a_kernel_is_learned_on_fewer_knots_if_time_is_short(monkeypatch):
+    monkeypatch.setattr(policy, "GP_LEARNED_SWEEPS", 300 / policy.inducing_sweep_cost(1500, 150))
+    points, y, _ = field(1500, 4, 0.3, eta=3)
+    fit = probit.fit_gp(points, y)
+    assert len(fit.knots) == 256
+    assert "ls and eta are from 128 inducing points" in str(fit)
 
 
 @pytest.mark.slow

@@ -198,4 +198,6 @@ class KnotPosterior(GPPosterior):
         line = f"Approximation: {layout}, which miss a variance of {self._missed:.2g} in f"
         if np.isfinite(change):
             line += f"; their last doubling moved the log evidence by {change:.2f}"
+        if self._knots.coarser:
+            line += f"\nThe evidence, ls and eta are from {self._knots.coarser}, to save time"
         return [*super()._header(), line]

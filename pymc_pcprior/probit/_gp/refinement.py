@@ -45,6 +45,8 @@ class Knots(NamedTuple):
     #: The forecast seconds of a sweep.
     cost: float
     settled: bool
+    #: The knots on which the hyperparameters were integrated, if time allowed only for fewer.
+    coarser: Any = None
 
 
 class Refinement:
@@ -107,7 +109,7 @@ class Refinement:
 
     def settle(self, kernel: Any) -> tuple[Knots, Any, EPFit]:
         """The knots for this kernel, and the model and its fit on them."""
-        cheap = policy.GP_CHEAP_SECONDS + policy.lattice_sweep_cost(self._size)
+        cheap = min(policy.GP_CHEAP_SECONDS + policy.lattice_sweep_cost(self._size), self._seconds)
         tolerance, candidates = _LOOSER * self._settings.tolerance, self._candidates(kernel)
         cost, place = next(candidates)
         knots = Knots(place(), np.inf, cost, False)
@@ -120,10 +122,12 @@ class Refinement:
             model = layout.models(self._rows)(kernel)
             ep = expectation_propagation(model, _WARM * tolerance, start=before.sites)
             change = ep.log_evidence - before.log_evidence
-            # Knots that see next to nothing would also leave the evidence as it was.
-            share = abs(change / ep.log_evidence) if model.missed < _TOO_MUCH else np.inf
+            # Knots that see next to nothing would also leave the evidence as it was. What they miss
+            # matters only in rows whose outcome is in doubt.
+            missed = np.average(model.scales**-2 - 1, weights=ep.sites.precisions)
+            share = abs(change / ep.log_evidence) if missed < _TOO_MUCH else np.inf
             knots = Knots(layout, change, cost, bool(share < policy.GP_SETTLED_IF_COSTLY))
-            if share < policy.GP_SETTLED and model.missed < _TOO_MUCH / 10:
+            if share < policy.GP_SETTLED and missed < _TOO_MUCH / 10:
                 break
         return knots._replace(settled=knots.settled or model.missed < _NOTHING), model, ep
 
@@ -167,6 +171,11 @@ def learn_on_knots(rows: Rows, family: Family, settings: Settings) -> tuple[Knot
         fits = _on(knots.layout, rows, family, hurry * tolerance)
         surrogate = Surrogate(fits.log_evidence, fits.size, frame, np.sqrt(hurry) * TOLERANCE)
     cloud = surrogate.settle()
+    if not knots.settled:  # The few fits that remain can afford one more doubling.
+        finer = Refinement(rows, settings, 4 * seconds).settle(kernel)[0]
+        if finer.cost > knots.cost:
+            knots = finer._replace(coarser=knots.layout)
+            fits = _on(knots.layout, rows, family, _WARM * tolerance)
     nodes, cell = cloud.cells(2 * fits.size + 1 if knots.cost > _COSTLY else 8 * fits.size)
     solutions = [KnotSolution(*fits.fit(scores), settings) for scores in nodes]
     evidence = Evidence(cloud.log_evidence, np.nan, "EP approximation")
