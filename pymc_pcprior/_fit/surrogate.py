@@ -214,9 +214,9 @@ class Surrogate:
         """Add fits until they surround the posterior."""
         self._step_until(lambda: self.change < 0.3)
 
-    def settle(self) -> Cloud:
-        """Add fits until the posterior no longer changes."""
-        self._step_until(lambda: self.settled)
+    def settle(self, least: float = 0) -> Cloud:
+        """Add fits until the posterior no longer changes, and a quadratic's terms have ``least`` each."""
+        self._step_until(lambda: self.settled and len(self.points) >= least * self._terms)
         return self.cloud(15)
 
     def cloud(self, power: int) -> Cloud:

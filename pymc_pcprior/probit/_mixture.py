@@ -36,8 +36,8 @@ _EP_ERROR = 0.5
 #: The equally likely values that stand for the hyperparameters' posterior.
 _VALUES = 20_000
 _VARIATIONAL_METHODS = ("pfm", "mf")
-#: The fewest and the most nodes for each of several hyperparameters; between, this over the rows.
-_NODES, _NODES_BY_ROWS = (8, 24), 2400
+#: The nodes for each of several hyperparameters: the last over the rows, within the first two.
+_FEWEST_NODES, _MOST_NODES, _EFFORT_BY_ROWS = 8, 24, 2000
 
 #: The model at given values of all the unknowns' elements, in order.
 ModelAt = Callable[[Floats], Model]
@@ -242,12 +242,13 @@ def _corrected(fits: RoughFits, rough: Cloud, settings: Settings) -> tuple[Cloud
 
 
 def _around_surrogate(fits: RoughFits, settings: Settings) -> Mixture:
+    # With few rows the posterior is wide and far from normal. It needs more fits, which cost little.
+    rows = fits.model_at(fits.values(np.zeros(fits.size))).size
+    effort = min(_EFFORT_BY_ROWS / rows, _MOST_NODES)
     surrogate = Surrogate(fits.log_evidence, fits.size)
-    cloud, evidence = _corrected(fits, surrogate.settle(), settings)
+    cloud, evidence = _corrected(fits, surrogate.settle(least=effort), settings)
     evidence = evidence._replace(error=float(np.hypot(evidence.error, surrogate.change)))
-    # With few rows the posterior is wide and needs more nodes, and each costs little.
-    rows = fits.model_at(fits.values(cloud.frame.centre)).size
-    nodes, cell = cloud.cells(fits.size * int(np.clip(_NODES_BY_ROWS / rows, *_NODES)))
+    nodes, cell = cloud.cells(fits.size * int(max(effort, _FEWEST_NODES)))
     solutions = []
     for scores, share in zip(nodes, np.bincount(cell, cloud.weights), strict=True):
         own = _node_settings(settings, str(scores.round(3)), share, _TOLERANCE)

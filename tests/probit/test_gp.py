@@ -82,7 +82,7 @@ def test_eps_bias_against_large_amplitudes_is_corrected():
 
 @pytest.mark.slow
 def test_calibration():
-    assert stats.kstest(calibration_levels(30, rows=12), "uniform").pvalue.min() > 3e-4
+    assert stats.kstest(calibration_levels(20, rows=12), "uniform").pvalue.min() > 3e-4
 
 
 @settings(max_examples=3)

@@ -163,7 +163,8 @@ def learn_on_knots(rows: Rows, family: Family, settings: Settings) -> tuple[Knot
         frame = surrogate.cloud(12).frame
         short = frame.centre - np.linalg.norm(frame.root, axis=1)
         kernel = family.at(fits.values(np.r_[short[:-1], frame.centre[-1]]))
-        if knots and (kernel.ls > 0.7 * shortest).all():
+        # Knots that have not settled are already as many as time allows.
+        if knots and (not knots.settled or (kernel.ls > 0.7 * shortest).all()):
             break
         shortest = np.minimum(shortest, kernel.ls)
         knots = refinement.settle(kernel)[0]
