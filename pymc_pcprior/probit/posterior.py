@@ -96,21 +96,6 @@ class Posterior(ProbitFit):
         return (self._mixture or self._main).evidence
 
     @property
-    def log_evidence(self) -> float:
-        """The log marginal likelihood."""
-        return float(self._evidence.log)
-
-    @property
-    def log_evidence_error(self) -> float:
-        """Its Monte Carlo standard error; NaN for an approximation, whose error is unknown."""
-        return self._evidence.error
-
-    @property
-    def log_evidence_kind(self) -> str:
-        """How the evidence was found, such as ``"EP approximation"`` or ``"lower bound (ELBO)"``."""
-        return self._evidence.kind
-
-    @property
     def elbo(self) -> float | None:
         """The evidence lower bound of a variational fit."""
         return self.log_evidence if "elbo" in self.diagnostics else None
@@ -176,11 +161,9 @@ class Posterior(ProbitFit):
         return {self.variable: values.reshape(count, *self._shape)} | named
 
     def _figures(self) -> dict[str, Any]:
-        figures = super()._figures()
-        if self._mixture or "_evidence" in vars(self):
-            names = ["log_evidence", "log_evidence_error", "log_evidence_kind"]
-            figures |= {name: getattr(self, name) for name in names}
-        return figures
+        if self._mixture:
+            self._evidence = self._mixture.evidence
+        return super()._figures()
 
     def _predict(self, X: Any, predict: Callable[[Solution, Any], Floats]) -> Floats:
         """A prediction from the design of new rows."""

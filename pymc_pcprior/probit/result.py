@@ -15,6 +15,7 @@ from pymc_pcprior._fit.verdict import verdict
 from pymc_pcprior._inputs.limits import check_count, check_memory
 from pymc_pcprior._latent_gaussian.clock import time_limit
 from pymc_pcprior._latent_gaussian.inference.chains import Chains
+from pymc_pcprior._latent_gaussian.inference.evidence import Evidence
 from pymc_pcprior._latent_gaussian.methods import warn_unless_converged
 from pymc_pcprior._latent_gaussian.solution import Settings
 from pymc_pcprior._typing import Floats
@@ -106,6 +107,25 @@ class ProbitFit(Fit):
         return pd.Series(factors, name="log_bf01", dtype=float)
 
     @cached_property
+    def _evidence(self) -> Evidence:
+        raise AttributeError("This model has no log evidence. Compare fits with pcp.compare.")
+
+    @property
+    def log_evidence(self) -> float:
+        """The log marginal likelihood, with any hyperparameters integrated out."""
+        return float(self._evidence.log)
+
+    @property
+    def log_evidence_error(self) -> float:
+        """Its Monte Carlo standard error; NaN for an approximation, whose error is unknown."""
+        return self._evidence.error
+
+    @property
+    def log_evidence_kind(self) -> str:
+        """How the evidence was found, such as ``"EP approximation"`` or ``"lower bound (ELBO)"``."""
+        return self._evidence.kind
+
+    @cached_property
     def mean(self) -> Floats:
         """The posterior means."""
         return self._moments(0)
@@ -161,9 +181,11 @@ class ProbitFit(Fit):
         return self._stream if random_seed is None else np.random.default_rng(random_seed)
 
     def _figures(self) -> dict[str, Any]:
+        figures = {"log_bf01": {"series": self.log_bf01.to_dict()}}
         names = ["mean", "sd", "classes", "method", "converged", "diagnostics"]
-        figures = {name: getattr(self, name) for name in names}
-        return figures | {"log_bf01": {"series": self.log_bf01.to_dict()}}
+        if "_evidence" in vars(self):
+            names += ["log_evidence", "log_evidence_error", "log_evidence_kind"]
+        return figures | {name: getattr(self, name) for name in names}
 
     def _header(self) -> list[str]:
         checks = ", ".join(f"{name} {value:.4g}" for name, value in self.diagnostics.items())

@@ -115,16 +115,6 @@ class LearnedDynamicPosterior(DynamicPosterior, SampledPosterior):
         log, own_error, kind = sampled_evidence(model, self._settings, ep)
         return Evidence(float(log - log_ratio), float(np.hypot(error, own_error)), kind)
 
-    @property
-    def log_evidence(self) -> float:
-        """The log marginal likelihood, with ``sigma`` integrated out."""
-        return self._evidence.log
-
-    @property
-    def log_evidence_error(self) -> float:
-        """Its Monte Carlo standard error; NaN for an approximation, whose error is unknown."""
-        return self._evidence.error
-
     @cached_property
     def _kinds(self) -> list[pd.DataFrame]:
         with time_limit(self._settings.max_seconds):
@@ -156,10 +146,6 @@ class LearnedDynamicPosterior(DynamicPosterior, SampledPosterior):
 
     def _figures(self) -> dict[str, Any]:
         figures = super()._figures()
-        if "_evidence" in vars(self):
-            figures |= {
-                name: getattr(self, name) for name in ("log_evidence", "log_evidence_error")
-            }
         if self._shows_selection:
             for name in ("selection", "selection_error"):
                 figures[name] = {"frame": getattr(self, name).to_dict()}

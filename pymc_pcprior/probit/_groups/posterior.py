@@ -203,21 +203,6 @@ class GroupPosterior(GroupEffects, ProbitFit):
         with time_limit(self._settings.max_seconds):
             return self._solution.evidence
 
-    @property
-    def log_evidence(self) -> float:
-        """The log marginal likelihood, with the effects and their sds integrated out."""
-        return self._evidence.log
-
-    @property
-    def log_evidence_error(self) -> float:
-        """Its Monte Carlo standard error; NaN for EP, whose error is unknown."""
-        return self._evidence.error
-
-    @property
-    def log_evidence_kind(self) -> str:
-        """How the evidence was found."""
-        return self._evidence.kind
-
     @cached_property
     def _without_each(self) -> list[BaseModel]:
         """Each grouping that has a learned sd, against a fit that lacks it."""
@@ -243,7 +228,3 @@ class GroupPosterior(GroupEffects, ProbitFit):
             Hyperparameter.of(f"sigma[{name}]", STANDARD_DEVIATION, prior, draws[name])
             for name, prior in self.priors.items()
         ]
-
-    def _figures(self) -> dict[str, Any]:
-        names = ["log_evidence", "log_evidence_error", "log_evidence_kind"]
-        return super()._figures() | {name: getattr(self, name) for name in names}
