@@ -11,7 +11,7 @@ from scipy import sparse
 from pymc_pcprior._inputs.columns import as_frame, numbers, refuse_rows
 
 #: A number as spreadsheets and people write it, with any separators, sign, currency or per cent.
-_NUMBER = re.compile(r"[\s($€£+\-\u2212]*[.,]?\d[\d.,'\s]*([eE][+-]?\d+)?[\s%€)]*")
+_NUMBER = re.compile(r"[\s($€£+\-\u2212]*[.,]?\d[\d.,'\s]*([eE][+-]?\d+)?[\s%€)\-\u2212]*")
 #: With more levels than this, a column that looks like numbers or identifiers is not a factor.
 _MANY_LEVELS = 20
 

@@ -116,6 +116,10 @@ def edited(column, value, **options):
         (edited("x", "#DIV/0!").astype({"x": "category"}), "'#DIV/0!' in row 17"),
         (FRAME.assign(x=["n.d."] * 35 + list(FRAME["x"][35:])), "'n.d.' in row 0"),
         (edited("ill", "no", sep=";", decimal=","), "looks like numbers.* decimal"),
+        (
+            FRAME.assign(x=["0.5-", "0.25-", "1.5"] * 20),
+            "looks like numbers, but holds the text '0.5-'",
+        ),
         (edited("group", "A"), r"'A' and 'a' .* only in case or spaces.* \(see row 17\)"),
         (edited("group", "a "), "only in case or spaces"),
         (FRAME.assign(group=["\u00e9", "e\u0301", "o"] * 20), "how accents are coded"),
