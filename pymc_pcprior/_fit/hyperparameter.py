@@ -5,13 +5,13 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy.interpolate import PchipInterpolator
-from scipy.special import ndtr
+from scipy.special import ndtr, ndtri
 
 from pymc_pcprior._typing import Floats
 from pymc_pcprior.summaries._panel import Map, Scale, draw_panel, new_axes
 
 #: Quantiles from draws need to be far enough apart to give a smooth density.
-_LEVELS, _DRAWN_LEVELS = ndtr(np.linspace(-4.5, 4.5, 91)), ndtr(np.linspace(-3.2, 3.2, 17))
+_LEVELS, _DRAWN_LEVELS = ndtr(np.linspace(-4.5, 4.5, 91)), ndtr(np.linspace(-3.2, 3.2, 13))
 _MOST_PANELS = 60
 
 STANDARD_DEVIATION, CORRELATION = Scale((0.0, np.inf), 0.0), Scale((-1.0, 1.0), 0.0)
@@ -40,8 +40,8 @@ class Hyperparameter(NamedTuple):
         forward = np.errstate(divide="ignore")(self.scale.maps()[0])
         places, last = np.unique(forward(table[1, ::-1]), return_index=True)
         finite = np.isfinite(places)
-        curve = PchipInterpolator(places[finite], table[0, ::-1][last][finite])
-        return lambda x: curve(forward(x).clip(*curve.x[[0, -1]]))
+        curve = PchipInterpolator(places[finite], ndtri(table[0, ::-1][last][finite]))
+        return lambda x: ndtr(curve(forward(x).clip(*curve.x[[0, -1]])))
 
 
 def _quantile_table(distribution: Any) -> Floats:

@@ -128,7 +128,7 @@ def edited(column, value, **options):
         (edited("ill", None), "y is missing in row 17"),
         (FRAME.assign(group=DATA.index.astype(str)), "an identifier or a date"),
     ],
-    ids=range(11),
+    ids=range(12),
 )
 def test_bad_columns_are_named(table, message):
     for X, y in [("ill ~ x + group", table), (table[["x", "group"]], table["ill"])]:
