@@ -71,9 +71,9 @@ def skew_t():
     y = pcp.SkewT.frozen(alpha=2, nu=5).rvs(200, random_state=0)
     [seconds] = best_times(lambda: pcp.fit_skew_t(y).log_bayes_factors, rounds=3)
     report("fit_skew_t, n = 200, with all four models", seconds, "s", at_most=0.4)
-    for label, ours, chains in [("pcp.SkewT", True, 4), ("pm.StudentT", False, 2)]:
-        compiled = nutpie.compile_pymc_model(skew_t_model(y, ours))
-        for draws in (4000, 40_000)[: 1 + ours]:
+    for label, form, chains in [("pcp.SkewT", "mean", 4), ("pm.StudentT", "plain", 2)]:
+        compiled = nutpie.compile_pymc_model(skew_t_model(y, form))
+        for draws in (4000, 40_000)[: 1 + (form == "mean")]:
             posterior, seconds = run_nutpie(compiled, draws=draws // 4, chains=chains)
             names = ("location", "log_scale", "alpha", "nu")
             peer = min_ess(np.stack([posterior[name] for name in names], -1)) / seconds

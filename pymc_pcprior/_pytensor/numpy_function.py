@@ -29,8 +29,9 @@ def numpy_function(formula: Callable[..., TensorVariable], n_inputs: int) -> Cal
 
     def evaluate(*arguments: ArrayLike) -> Floats:
         arrays: Any = [np.asarray(a, dtype=float) for a in arguments]
-        if not any(array.ndim for array in arrays):
-            return np.float64(*program(0)(*(array[()] for array in arrays)))  # type: ignore[return-value]
+        if all(array.size == 1 for array in arrays):
+            [value] = program(0)(*(array.flat[0] for array in arrays))
+            return np.array(value, float, ndmin=max(array.ndim for array in arrays))[()]
         arrays = np.broadcast_arrays(*arrays)
         flat = [array.flatten() for array in arrays]
         result = np.empty(arrays[0].size)

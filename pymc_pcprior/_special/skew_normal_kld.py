@@ -19,7 +19,7 @@ from pytensor.tensor import TensorVariable
 from pymc_pcprior._normal_series import SQRT_2PI
 from pymc_pcprior._pytensor.derivatives import with_derivatives
 from pymc_pcprior._pytensor.elementary import leading, polynomial
-from pymc_pcprior._pytensor.opaque import opaque, staged
+from pymc_pcprior._pytensor.opaque import Stage, opaque, staged
 from pymc_pcprior._special.normal import scaled_tail
 from pymc_pcprior._special.skew_normal import B, delta_of
 
@@ -49,9 +49,8 @@ def _gauss_hermite(delta: TensorVariable) -> tuple[TensorVariable, ...]:
     )
 
 
-def _by_quadrature(alpha: TensorVariable) -> tuple[TensorVariable, ...]:
+def _by_quadrature(alpha: TensorVariable, delta: TensorVariable) -> tuple[TensorVariable, ...]:
     """For ``alpha > 0``: the distance, its headroom, the log of its slope, and that log's slope."""
-    delta = delta_of(alpha)
     c = delta / alpha
     entropy, moment, moment_slope = _gauss_hermite(delta)
     distance = pt.sqrt(2 * (np.log(2) - c * entropy))
@@ -62,7 +61,7 @@ def _by_quadrature(alpha: TensorVariable) -> tuple[TensorVariable, ...]:
 
 
 # Below this shape `log 2 - KLD` cancels, and the distance's Taylor series takes over.
-_SERIES_BELOW = 0.02
+_SERIES_BELOW = np.float64(0.02)
 _SERIES = B * Polynomial([0, 1, 0, (1 / np.pi - 1) / 2, 0, 0.197371547236, 0, -0.132004302721])
 
 
@@ -74,11 +73,13 @@ def _by_series(alpha: TensorVariable) -> tuple[TensorVariable, ...]:
 
 def skew_normal_distance(alpha: TensorVariable) -> tuple[TensorVariable, ...]:
     """``sqrt(2 KLD)`` for any shape, its slope, ``log |slope|``, and ``MAX_DISTANCE`` less it."""
-    sign = pt.where(alpha < 0, -1.0, 1.0)
-    size = sign * alpha
+    delta = delta_of(pt.maximum(pt.abs(alpha), _SERIES_BELOW))
+    late = Stage()(alpha)  # The rest then joins the loop after the rule, and passes fewer arrays.
+    sign = pt.where(late < 0, -1.0, 1.0)
+    size = sign * late
     small = size < _SERIES_BELOW
     near = _by_series(pt.where(small, size, 0.0))
-    far = _by_quadrature(pt.where(small, 1.0, size))
+    far = _by_quadrature(pt.where(small, _SERIES_BELOW, size), delta)
     distance, headroom, log_slope, bend = map(pt.where, [small] * 4, near, far)
     log_slope = with_derivatives(log_slope, (alpha, sign * bend))
     return distance, sign * pt.exp(log_slope), log_slope, headroom

@@ -68,7 +68,8 @@ def integrate_shapes(
         if "nu" in priors:
             data.check_for_heavy_tails(errors.lowest_nu)
         tolerance, first_count = _EFFORT[len(priors)]
-        model = LocationScaleModel(data, errors, first_count)
+        # A few rows leave heavy tails, which need more points, and make them cheap.
+        model = LocationScaleModel(data, errors, max(first_count, 64 * (data.n < 50)))
         grid = Grid(model.axes, model, tolerance, base=model.normal)
     integral = grid.integrate([priors[name] for name in errors.parameters])
     # Where a few weights dominate, what was missed may be as much as lies next door.
