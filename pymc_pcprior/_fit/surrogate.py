@@ -42,7 +42,7 @@ class Frame(NamedTuple):
     def of(cls, points: Floats, weights: Floats, about: Floats | None = None) -> Self:
         centre = weights @ points
         deviations = points - (centre if about is None else about)
-        return cls(centre, np.linalg.cholesky((deviations.T * weights) @ deviations))
+        return cls(centre, np.linalg.cholesky((deviations.T * weights) @ deviations).astype(float))
 
     def whiten(self, points: Floats) -> Floats:
         return (points - self.centre) @ np.linalg.inv(self.root).T

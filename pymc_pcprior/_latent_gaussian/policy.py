@@ -183,7 +183,7 @@ def filter_stretches(time: int) -> tuple[int, int]:
     return 1 + max(time - 200, 0) // 32, 1 + time // 8
 
 
-# The evidence. `docs/performance.md` has what each proposal buys.
+# The evidence. `docs/contributing.md` has what each proposal buys.
 
 #: Sampling stops at this forecast, if the error is not yet small enough.
 EVIDENCE_SECONDS = 0.5

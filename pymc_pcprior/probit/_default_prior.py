@@ -218,7 +218,7 @@ def stacked_triangle(blocks: Iterable[Floats]) -> Floats:
     """The R of a QR decomposition of rows that come in blocks."""
     triangle: list[Floats] = []
     for block in blocks:
-        triangle = [np.linalg.qr(np.vstack([*triangle, block]), mode="r")]
+        triangle = [np.asarray(np.linalg.qr(np.vstack([*triangle, block]), mode="r"))]
     return triangle[0]
 
 

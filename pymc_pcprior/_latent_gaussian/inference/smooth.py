@@ -154,7 +154,7 @@ class AdaptiveHMC:
         for window in range(1, _MOST_WINDOWS + 1):
             state, points, moves, changes = self._window(state, 4 * window + 4, 1.5, rng)
             self.root = self.root @ _whitening(
-                np.linalg.solve(self.root, moves.T).T, changes @ self.root
+                np.linalg.solve(self.root, moves.T).T.astype(float), changes @ self.root
             )
             self._target.tune(points[-1])
             shift, earlier = points.mean((0, 1)) - earlier, points.mean((0, 1))

@@ -175,7 +175,7 @@ class CorrelationPosterior(Patterns, SampledRegression):
         # The sampler's metric counts as a draw for each dimension, in case they are many.
         centre, metric = kept.mean(0), cast(AdaptiveHMC, self._chains.kernel).root
         spread = np.vstack([kept - centre, np.sqrt(centre.size) * metric.T])
-        root = np.linalg.qr(spread / np.sqrt(len(spread)), mode="r").T
+        root = np.transpose(np.linalg.qr(spread / np.sqrt(len(spread)), mode="r"))
         logs: list[float] = []
         while True:
             for _ in range(max(len(logs), _FEWEST_DRAWS) // CHAINS):

@@ -88,7 +88,7 @@ class Transport:
         return Image(scores, sigma, state, stretches, shares, narrowings)
 
     def inverse(self, scores: Floats, state: Floats) -> Floats:
-        standard = np.linalg.solve(self.moments.root, scores - self.moments.mean[:, None])
+        standard: Any = np.linalg.solve(self.moments.root, scores - self.moments.mean[:, None])
         _, sigma, centre, stretches = self._given_scores(standard)
         coefficients = np.linalg.solve(self._root, state[: len(centre)] - centre) / stretches
         (precisions, shifts, a, b), variances = (
