@@ -36,12 +36,6 @@ def mean_and_sd(alpha: TensorVariable) -> tuple[TensorVariable, TensorVariable]:
     return mean, pt.sqrt(1 - mean**2)
 
 
-def skewness_of(alpha: TensorVariable) -> TensorVariable:
-    """Pearson's skewness."""
-    mean, sd = mean_and_sd(alpha)
-    return SKEWNESS_FACTOR * (mean / sd) ** 3
-
-
 def shape_of(skewness: TensorVariable, floor: float = 1e-150) -> TensorVariable:
     """The shape with this Pearson skewness; NaN if there is none.
 
