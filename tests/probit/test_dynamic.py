@@ -88,7 +88,11 @@ def test_one_state_matches_a_grid_filter(G, method):
 
     assert_close((fit.summary().loc["sigma", "x0"][:2] - [sigma, sigma_sd]) / sigma_sd, 0, 0.13)
     assert_close(fit.log_evidence, evidences[-1], 0.15 / abs(evidences[-1]))
-    assert fit.log_bf01["constant x0"] == pytest.approx(logs[0, -1] - evidences[-1], abs=0.15)
+    # Without noise a shrinking state falls between the filter's nodes, so integrate over its start.
+    starts = np.linspace(-10, 10, 2001)
+    terms = special.log_ndtr((2 * y - 1) * np.outer(starts, G ** np.arange(1, 81)))
+    base = special.logsumexp(np.nansum(terms, 1) - starts**2 / 4) + np.log(0.005 / np.sqrt(np.pi))
+    assert fit.log_bf01["constant x0"] == pytest.approx(base - evidences[-1], abs=0.15)
     ends = np.c_[[fit.mean[-1, 0], fit.sd[-1, 0]], np.ravel(fit.forecast(1))]
     assert_close((ends - [means[-2:], spreads[-2:]]) / spreads[-2:], 0, 0.12)
     after = grid_filter.one_state(np.ones(81), [*y, 1], sds, 2, G)[0][:, -1]

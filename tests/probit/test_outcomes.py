@@ -17,6 +17,7 @@ from tests.probit import outcome_calibration
 RNG = np.random.default_rng(0)
 TRIPS = pd.DataFrame(RNG.normal(size=(14, 3)), columns=["a", "b", "c"])
 CHOSEN = (RNG.normal(size=(14, 3)) - TRIPS).idxmax(axis=1)
+CHOSEN[:3] = list("abc")  # A first batch has every class.
 COST = {"cost": {"c": "c", "a": "a", "b": "b"}}
 
 

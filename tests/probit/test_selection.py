@@ -64,8 +64,9 @@ def test_each_kernel_agrees_with_enumeration(cycle, monkeypatch):
         [model] = np.flatnonzero((masks == post.inclusion.index.isin(columns)).all(1))
         assert probability == pytest.approx(probabilities[model], abs=0.01)
     assert post.models()["probability"][0] == pytest.approx(probabilities.max(), abs=0.01)
-    odds = probabilities[0] / (1 - probabilities[0]) / (1.6 / 8)
-    assert post.log_bf01.iloc[0] == pytest.approx(np.log(odds), abs=0.25)
+    # The empty model is counted, and a few visits are worth 3e-4.
+    odds = np.exp(post.log_bf01.iloc[0]) * (1.6 / 8)
+    assert odds == pytest.approx(probabilities[0] / (1 - probabilities[0]), rel=0.22, abs=3e-4)
 
 
 @pytest.mark.parametrize(
