@@ -16,7 +16,7 @@ def _move(nodes, sd, G):
 def one_state(x, y, sds, P0, G=1, size=321):
     """For each sd and time: the log evidence so far, and the state's first two filtered moments."""
     # The grid wraps around, so it must be wide for a walk, and fine for a state that shrinks.
-    nodes = np.linspace(-1, 1, size) * (16 if G == 1 else 8)
+    nodes = np.linspace(-1, 1, size) * (28 if G == 1 else 8)
     moves = np.array([_move(nodes, sd, G) for sd in sds])
     density = np.tile(stats.norm.pdf(nodes, 0, P0**0.5), (len(sds), 1))
     density /= density.sum(1, keepdims=True)
