@@ -167,7 +167,10 @@ def learn_on_knots(rows: Rows, family: Family, settings: Settings) -> tuple[Knot
         if knots and (not knots.settled or (kernel.ls > 0.7 * shortest).all()):
             break
         shortest = np.minimum(shortest, kernel.ls)
-        knots = refinement.settle(kernel)[0]
+        found = refinement.settle(kernel)[0]
+        if knots and found.cost == knots.cost:  # No more knots are needed, so the fits still hold.
+            break
+        knots = found
         hurry = _WARM if knots.cost > _COSTLY else 1
         fits = _on(knots.layout, rows, family, hurry * tolerance)
         surrogate = Surrogate(fits.log_evidence, fits.size, frame, np.sqrt(hurry) * TOLERANCE)
