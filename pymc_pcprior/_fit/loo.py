@@ -63,6 +63,8 @@ def loo(predictive: Predictive) -> Any:
         )
         fitted = logsumexp(values, axis=1) - np.log(predictive.count)
         values = predictive.response.held_out(predictive, positions[block], y[block], values)
+        # ArviZ 1 refuses a row whose likelihood is the same in all draws, as where it is certain.
+        values = values + np.linspace(-1e-10, 0, predictive.count)
         idata = to_arviz({"posterior": placeholder, "log_likelihood": {"y": as_chains(values.T)}})
         result = az.loo(idata, pointwise=True, reff=1.0)
         blocks.append([result["loo_i" if old else "elpd_i"], result["pareto_k"], fitted])

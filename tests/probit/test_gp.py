@@ -40,7 +40,7 @@ def test_the_learned_posterior_matches_weighted_prior_draws(inputs):
     assert_close(fit.sd / truth.sd, 1, 0.08)
     assert fit.log_evidence == pytest.approx(truth.log_evidence, abs=0.06)
     # The tails of f are too heavy for the sd of some draws, so these are judged as probabilities.
-    chances, drawn = Weighted(special.ndtr(f), log_weights), special.ndtr(fit.draw(4000))
+    chances, drawn = Weighted(special.ndtr(f), log_weights), special.ndtr(fit.draw(16_000))
     assert_close([drawn.mean(0), drawn.std(0)], [chances.mean[:7], chances.sd[:7]], 0.015)
     table, weights = fit.summary(0.8)[7:], truth.weights
     for end, level in [("10%", 0.1), ("90%", 0.9)]:
@@ -138,7 +138,7 @@ def test_the_band_gives_what_dense_algebra_does(inputs, constant, seed):
     rng = np.random.default_rng(seed)
     kernel = Matern("Matern32", rng.uniform(0.2, 0.5, inputs), 1.5, constant)
     rows = Rows(rng.random((30, inputs)), rng.choice([-1.0, 1], 30), rng.normal(size=30))
-    lattice = Lattice.covering(np.zeros(inputs), np.ones(inputs), kernel.ls / 3, kernel)
+    lattice = Lattice.covering(np.zeros(inputs), np.ones(inputs), kernel.ls / 8, kernel)
     model, (precisions, shifts) = lattice.models(rows)(kernel), rng.random((2, 30))
     conditional = model.condition(precisions, shifts)
     prior = np.outer(model.scales, model.scales) * kernel(rows.points)
