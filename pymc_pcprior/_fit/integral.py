@@ -171,8 +171,11 @@ class Integral:
 
     def mixture(self) -> tuple[list[Point], Floats]:
         """The accurate nodes, with weights under which their fits average to the posterior."""
-        # The weights of the spline, as linear ones would widen the mixture.
-        weights = self._node_weights(5)
+        # A spline's weights, as linear ones would widen the mixture. On uneven knots a quintic can ring.
+        weights = min(
+            map(self._node_weights, (5, 3)),
+            key=lambda own: np.abs(own[self._rough | (own < 0)]).sum(),
+        )
         kept = np.flatnonzero(~self._rough & (weights > 0))
         points = self.grid.points
         return [points[i] for i in kept], weights.flat[kept] / weights.flat[kept].sum()

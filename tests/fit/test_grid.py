@@ -30,6 +30,10 @@ def test_matches_a_conjugate_posterior(dimension, centre, sd):
     check(dimension, centre, sd)
 
 
+def test_the_mixture_does_not_ring_on_uneven_knots():
+    check(2, -0.587082191507112, 0.23635414188798703)
+
+
 def test_three_hyperparameters():
     check(3, 0.3, 0.5)
 
