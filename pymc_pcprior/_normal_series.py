@@ -1,10 +1,12 @@
-"""A branch-free series for the normal tail, shared by the PyTensor graphs and the Numba kernels."""
+"""The normal tail: a branch-free series for the graphs and the Numba kernels, and normal scores."""
 
 import math
 from functools import cache
+from typing import Any
 
 import numpy as np
 from numpy.polynomial import Chebyshev, Polynomial
+from scipy.special import ndtr
 
 from pymc_pcprior._typing import Floats
 
@@ -33,3 +35,9 @@ def tail_series(limit: float = np.inf) -> Floats:
         domain=[1 / (limit + SHIFT), 1 / SHIFT],
     )
     return series.convert(kind=Polynomial).coef.astype(float)
+
+
+def at_normal_scores(distribution: Any, scores: Floats) -> Floats:
+    """The quantiles at these normal scores, each taken from its own tail."""
+    tails = ndtr(-np.abs(scores))
+    return np.where(scores < 0, distribution.ppf(tails), distribution.isf(tails))

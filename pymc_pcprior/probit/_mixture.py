@@ -11,7 +11,6 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import ndtr
 
 from pymc_pcprior._fit.axis import log_axis
 from pymc_pcprior._fit.data import Coords
@@ -25,6 +24,7 @@ from pymc_pcprior._latent_gaussian.inference.evidence import Evidence, Unreliabl
 from pymc_pcprior._latent_gaussian.methods import solve, warn_unless_converged
 from pymc_pcprior._latent_gaussian.protocols import Model
 from pymc_pcprior._latent_gaussian.solution import Settings, Solution, sampled_evidence
+from pymc_pcprior._normal_series import at_normal_scores
 from pymc_pcprior._progress import DELAY, progress_bar
 from pymc_pcprior._typing import Floats
 from pymc_pcprior.summaries._panel import Scale
@@ -179,9 +179,8 @@ class RoughFits:
 
     def values(self, scores: Floats) -> Floats:
         """The hyperparameters at these scores, which lie along the last axis."""
-        tails = ndtr(-np.abs(scores).clip(max=35))
-        columns = zip(self._priors, scores.T, tails.T, strict=True)
-        return np.array([np.where(z < 0, own.ppf(p), own.isf(p)) for own, z, p in columns]).T
+        columns = zip(self._priors, scores.T.clip(-35, 35), strict=True)
+        return np.array([at_normal_scores(own, z) for own, z in columns]).T
 
     def fit(self, scores: Floats) -> tuple[Model, EPFit]:
         check_clock()

@@ -5,12 +5,11 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy import linalg
-from scipy.special import ndtr
 
 from pymc_pcprior._inputs.design import dense
 from pymc_pcprior._latent_gaussian.inference.smooth import Target
 from pymc_pcprior._latent_gaussian.models.coefficients import ConstrainedGaussian
-from pymc_pcprior._normal_series import SQRT_2PI
+from pymc_pcprior._normal_series import SQRT_2PI, at_normal_scores
 from pymc_pcprior._numba.normal import log_cdf_terms
 from pymc_pcprior._typing import Floats
 from pymc_pcprior.probit._priors import ScaledPrior
@@ -60,11 +59,8 @@ class QuantileMap:
 
     def __init__(self, distribution: Any, function: Callable[[Floats], Floats]) -> None:
         normals = np.linspace(-30, 30, 6001)
-        tails = ndtr(-np.abs(normals))
         with np.errstate(all="ignore"):
-            values = function(
-                np.where(normals < 0, distribution.ppf(tails), distribution.isf(tails))
-            )
+            values = function(at_normal_scores(distribution, normals))
         self._normals, self._values = normals[np.isfinite(values)], values[np.isfinite(values)]
         self._slopes = np.gradient(self._values, self._normals)
 

@@ -11,11 +11,11 @@ from typing import Any, Self
 
 import numpy as np
 from scipy import linalg, sparse
-from scipy.special import ndtr
 
 from pymc_pcprior._latent_gaussian import policy
 from pymc_pcprior._latent_gaussian.clock import TooCostlyError, check_clock
 from pymc_pcprior._latent_gaussian.protocols import Model
+from pymc_pcprior._normal_series import at_normal_scores
 from pymc_pcprior._typing import Floats
 
 #: An sd of 0 is computed as this. The largest is far beyond where each group's outcomes are alike.
@@ -34,8 +34,7 @@ class Spread:
         self.prior, self.learned = prior, hasattr(prior, "ppf")
         if self.learned:
             with np.errstate(all="ignore"):
-                tails = ndtr(-np.abs(_SCORES))
-                sds = np.where(_SCORES < 0, prior.ppf(tails), prior.isf(tails))
+                sds = at_normal_scores(prior, _SCORES)
             known = np.isfinite(sds)
             self._scores, self._logs = (
                 _SCORES[known],
