@@ -28,11 +28,24 @@ def _check_counts(values: Floats, rows: pd.Index, name: str, why: str = "") -> N
         )
 
 
+def check_weights(data: Data) -> None:
+    if "weights" in data.extras:
+        _check_counts(data.extras["weights"], data.rows, "weights", _WHY_WHOLE)
+
+
+def check_total(data: Data) -> None:
+    if data.extras and not data.counts.any():
+        raise ValueError("Every row has a weight of 0 or no trials.")
+    if data.extras and (total := data.counts.sum()) > MAX_OBSERVATIONS:
+        raise ValueError(
+            f"trials and weights add up to {total:.3g}, and the limit is {MAX_OBSERVATIONS:.0e}."
+        )
+
+
 def read_binary(data: Data, known: list[Any] | None) -> tuple[Data, list[Any]]:
     """The data with ``y`` as 0 and 1 or, given trials, as successes; and the two classes."""
     rows, trials = data.rows, data.extras.get("trials")
-    if "weights" in data.extras:
-        _check_counts(data.extras["weights"], rows, "weights", _WHY_WHOLE)
+    check_weights(data)
     if trials is None:
         y, classes = binary_column(data.y, any_labels=True, known=known)
     else:
@@ -43,12 +56,7 @@ def read_binary(data: Data, known: list[Any] | None) -> tuple[Data, list[Any]]:
             raise ValueError(f"y has more successes than trials in row {rows[over].tolist()[0]!r}.")
         y = successes.astype(np.int64)
     data = replace(data, y=y)
-    if data.extras and not data.counts.any():
-        raise ValueError("Every row has a weight of 0 or no trials.")
-    if data.extras and (total := data.counts.sum()) > MAX_OBSERVATIONS:
-        raise ValueError(
-            f"trials and weights add up to {total:.3g}, and the limit is {MAX_OBSERVATIONS:.0e}."
-        )
+    check_total(data)
     return data, classes
 
 

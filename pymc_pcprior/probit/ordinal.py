@@ -23,7 +23,7 @@ from pymc_pcprior._numba.link import normal_cdf
 from pymc_pcprior._typing import Floats
 from pymc_pcprior.probit._default_prior import DEFAULT_SD, DefaultPrior
 from pymc_pcprior.probit._ordinal_density import OrdinalDensity, with_ends
-from pymc_pcprior.probit._outcomes import read_binary
+from pymc_pcprior.probit._outcomes import check_total, check_weights
 from pymc_pcprior.probit._priors import PriorArguments, coefficient_prior
 from pymc_pcprior.probit._sampled import SampledRegression, check_size, sampler_settings
 from pymc_pcprior.probit._whitened_prior import WhitenedPrior
@@ -242,7 +242,8 @@ def fit_ordinal(
     codes, classes = ordered_column(data.y, known=earlier.classes if earlier else None)
     if not 2 <= len(classes) <= MAX_CLASSES:
         raise ValueError(f"y must have from 2 to {MAX_CLASSES} classes, but has {len(classes)}.")
-    read_binary(replace(data, y=np.zeros_like(codes)), None)  # It checks the weights.
+    check_weights(data)
+    check_total(data)
     rows, size = data.design.shape
     check_size(size + len(classes) - 1)
     check_memory(rows * (6 * size + CHAINS), "fit", "Use fewer rows or columns.")

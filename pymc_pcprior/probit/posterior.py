@@ -38,21 +38,16 @@ class Posterior(ProbitFit):
     # The rows that are predicted at once.
     _chunk = 256
 
-    def __init__(
-        self,
-        labels: Labels,
-        data: Data,
-        solutions: Sequence[Solution] | Mixture,
-        weights: Any = (1.0,),
-    ) -> None:
+    def __init__(self, labels: Labels, data: Data, solutions: Sequence[Solution] | Mixture) -> None:
+        """``solutions`` is a mixture over hyperparameters, or else holds one solution."""
         self._mixture = mixture = solutions if isinstance(solutions, Mixture) else None
         if isinstance(solutions, Mixture):
-            weights, solutions = solutions.weights, solutions.solutions
-        self._solutions, self._weights = solutions, np.asarray(weights)
-        self._main = solutions[int(self._weights.cumsum().searchsorted(0.5))]
-        if mixture:
-            offsets = np.log(mixture.nodes / np.median(mixture.values, axis=0))
+            offsets = np.log(solutions.nodes / np.median(solutions.values, axis=0))
+            self._weights, solutions = solutions.weights, solutions.solutions
             self._main = solutions[int(np.abs(offsets).sum(1).argmin())]
+        else:
+            self._weights, [self._main] = np.ones(1), solutions
+        self._solutions = solutions
         super().__init__(labels, data, (mixture or self._main).settings)
         self.method, self.diagnostics = self._main.method, self._main.diagnostics
         chains = [own for own in solutions if "ess" in own.diagnostics]
@@ -133,13 +128,10 @@ class Posterior(ProbitFit):
         self, count: int, rng: np.random.Generator, draw: Callable[[Solution, int], Floats]
     ) -> tuple[Floats, dict[str, Floats]]:
         """Draws in rows, each from the solution that goes with a draw of the hyperparameters."""
-        if len(self._solutions) == 1 and not self._mixture:
+        if not (mixture := self._mixture):
             return draw(self._main, count), {}
-        if mixture := self._mixture:
-            chosen = rng.integers(len(mixture.values), size=count)
-            nodes, named = mixture.node_of_value[chosen], mixture.named(mixture.values[chosen])
-        else:
-            nodes, named = self._weights.cumsum()[:-1].searchsorted(rng.random(count)), {}
+        chosen = rng.integers(len(mixture.values), size=count)
+        nodes, named = mixture.node_of_value[chosen], mixture.named(mixture.values[chosen])
         values = np.empty(0)
         with time_limit(self._settings.max_seconds):
             for node, own in zip(*np.unique(nodes, return_counts=True), strict=True):

@@ -60,6 +60,14 @@ def _constraints(data: Data) -> tuple[Constraints, Any]:
     return Constraints(design[rows], signs * offsets, signs, counts=counts[rows, outcomes]), rows
 
 
+def regression_labels(data: Data, classes: list[Any], rows: str, *, trials: bool) -> Labels:
+    """``rows`` says in words how much data there is."""
+    success, names = "success" if trials else classes[1], data.columns.names
+    event = success if trials else f"{data.outcome} = {success!r}"
+    title = f"Probit regression for P({event}): {rows}, {len(names)} coefficients"
+    return Labels(title, {"coefficient": names}, classes, BinaryResponse(plain_label(success)))
+
+
 def fit(
     X: Any,
     y: Any,
@@ -182,15 +190,12 @@ def fit(
             "prior_mean with prior_sd or prior_cov."
         )
     data, classes = read_binary(data, getattr(prior, "classes", None))
-    rows, size = data.design.shape
-    success = classes[1] if trials is None else "success"
-    event = f"{data.outcome} = {success!r}" if trials is None else success
     total = (
         "" if trials is None and weights is None else f" of {data.counts.sum():,.0f} observations"
     )
-    title = f"Probit regression for P({event}): {rows} rows{total}, {size} coefficients"
-    response = BinaryResponse(plain_label(success))
-    labels = Labels(title, {"coefficient": data.columns.names}, classes, response)
+    labels = regression_labels(
+        data, classes, f"{len(data.y)} rows{total}", trials=trials is not None
+    )
     constraints, their_rows = _constraints(data)
     if data.groups:
         return GroupPosterior(labels, data, constraints, their_rows, arguments, priors, settings)

@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 
 from pymc_pcprior._fit.data import Data
-from pymc_pcprior._fit.labels import plain_label
 from pymc_pcprior._fit.plots import draw_coefficients
 from pymc_pcprior._inputs.limits import check_memory
 from pymc_pcprior._latent_gaussian import policy
@@ -28,9 +27,8 @@ from pymc_pcprior.probit._dask.partitions import Partitions, in_memory, whole_ro
 from pymc_pcprior.probit._dask.reader import NO_GROUPS, Reader
 from pymc_pcprior.probit._dask.sweeps import PartitionedEP
 from pymc_pcprior.probit._priors import PriorArguments, coefficient_prior
-from pymc_pcprior.probit._responses import BinaryResponse
 from pymc_pcprior.probit.posterior import Posterior
-from pymc_pcprior.probit.regression import RegressionPosterior, _constraints
+from pymc_pcprior.probit.regression import RegressionPosterior, _constraints, regression_labels
 from pymc_pcprior.probit.result import Labels
 
 
@@ -187,17 +185,13 @@ def fit_partitions(
         prior: Any = coefficient_prior(coords, arguments, default)
         solution = _solve(prior, summary, partitions, settings)
     warn_unless_converged(solution.converged, solution.diagnostics, settings)
-    binary = extras["trials"] is None
-    success = reader.classes[1] if binary else "success"
-    event = f"{reader.witnesses.outcome} = {success!r}" if binary else success
     total = (
         ""
         if summary.observations == summary.rows
         else f" of {summary.observations:,.0f} observations"
     )
-    title = (
-        f"Probit regression for P({event}): {summary.rows} rows{total} in {count} partitions, "
-        f"{len(columns.names)} coefficients"
+    rows = f"{summary.rows} rows{total} in {count} partitions"
+    labels = regression_labels(
+        reader.witnesses, reader.classes, rows, trials=extras["trials"] is not None
     )
-    labels = Labels(title, coords, reader.classes, BinaryResponse(plain_label(success)))
     return PartitionedPosterior(labels, reader, summary, solution)
